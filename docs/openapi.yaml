@@ -927,6 +927,69 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
           description: Try again after `Retry-After` seconds.
+  /api/v1/expected-targets:
+    post:
+      operationId: expect_targets
+      summary: Say which targets should report
+      tags:
+      - expected-targets
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/ExpectedTargets'
+      security:
+      - token: []
+      responses:
+        '201':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Placed'
+          description: It is in the log.
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Placed'
+          description: 'A repeat: it was in the log already.'
+        '400':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Bad content.
+        '401':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: No token, or one that is unknown, revoked or expired.
+        '403':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Outside the token's scope, or not allowed to its role.
+        '413':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Past a limit.
+        '429':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Past the token's rate limit. Try again after `Retry-After`
+            seconds.
+        '503':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Try again after `Retry-After` seconds.
   /api/v1/exports:
     get:
       operationId: list_exports
@@ -6651,6 +6714,52 @@ components:
       - stack
       - environment
       - reason
+    ExpectedTargets:
+      type: object
+      description: With `commit`, the targets whose sources it changes. Without, all
+        those on the repository's default branch.
+      properties:
+        repository:
+          type: string
+          description: Any clone URL; kept as host/path.
+        targets:
+          type: array
+          items:
+            $ref: '#/components/schemas/ExpectedTarget'
+          maxItems: 10000
+        commit:
+          type: string
+          description: A pull request's head, or a commit on the default branch.
+        pull_request:
+          type: integer
+          minimum: 0
+          description: The open pull request whose head is `commit`.
+        group:
+          type: string
+          description: 'Without `commit`: it replaces only the earlier list of the
+            same group.'
+        committed_at:
+          type: string
+          format: date-time
+          description: 'Without `commit`: of the code searched. The latest list stands.'
+      required:
+      - repository
+    ExpectedTarget:
+      type: object
+      description: A stack in an environment, named as its runs will name it.
+      properties:
+        stack:
+          type: string
+          maxLength: 255
+        environment:
+          type: string
+          maxLength: 255
+        directory:
+          type: string
+          description: From the top of the repository.
+      required:
+      - stack
+      - environment
     HistoryRequest:
       type: object
       description: The run that is about to list its commits.

@@ -30,6 +30,7 @@ ALLOWED = {
     "api-approvals": {"POST": RECORDERS},
     "api-approvals-batch": {"POST": RECORDERS},
     "api-gate": {"POST": RECORDERS},
+    "api-expected-targets": {"POST": RECORDERS},
     "api-history": {"POST": RECORDERS},
     "api-look-ups": {"POST": RECORDERS},
     "api-whoami": {"GET": KNOWN},

@@ -24,6 +24,7 @@ from infraledger.records.decisions import (
     WaiverGrant,
 )
 from infraledger.records.entries import Entry
+from infraledger.records.expected_targets import ExpectedTargets
 from infraledger.records.field_types import StrEnum
 from infraledger.records.fields import Record
 from infraledger.records.forges import ForgeDeployment, ForgePullRequest
@@ -42,6 +43,7 @@ SHORT_COMMIT_LENGTH = 7
 MAX_INDEXED_DIFFERENCES = 200
 
 RULES_KEY: IndexKey = ("rules",)
+DEFAULT_BRANCH_TARGETS_KEY: IndexKey = ("default branch targets",)
 # These two are indexed at their expiry, so that a window starting now leaves out the expired ones.
 WAIVERS_KEY: IndexKey = ("waivers",)
 AUTHORIZATIONS_KEY: IndexKey = ("authorizations",)
@@ -224,6 +226,10 @@ def stack_changes_key(stack: str) -> IndexKey:
     return ("stack", stack)
 
 
+def expected_targets_key(repository: str, commit: str) -> IndexKey:
+    return ("expected targets", repository, commit[:SHORT_COMMIT_LENGTH])
+
+
 def resource_type_key(phase: Phase, environment: str, plain: str) -> IndexKey:
     """The applies that changed a resource of this type, or the checks that found one drifted."""
     return (str(phase), environment, "type", plain)
@@ -396,6 +402,11 @@ def _index_resolution(entry: Entry[Resolution]) -> _Indexed:
         yield _KeyAt(drift_resolutions_key(target), entry.received_at)
 
 
+def _index_expected_targets(entry: Entry[ExpectedTargets]) -> _Indexed:
+    record = entry.record
+    yield expected_targets_key(record.repository, record.commit) if record.commit else DEFAULT_BRANCH_TARGETS_KEY
+
+
 def _index_break_glass_step(entry: Entry[BreakGlassStep]) -> _Indexed:
     if entry.record.until:
         yield _KeyAt(AUTHORIZATIONS_KEY, entry.record.until)
@@ -416,6 +427,7 @@ _KEYS_BY_KIND: Mapping[type[Record], Callable[[Entry[Any]], _Indexed]] = {
     UserChange: _index_user_change,
     Resolution: _index_resolution,
     BreakGlassStep: _index_break_glass_step,
+    ExpectedTargets: _index_expected_targets,
     WaiverGrant: lambda entry: [_KeyAt(WAIVERS_KEY, entry.record.expires_at)],
     StackChange: lambda entry: [stack_changes_key(entry.record.stack)],
     Rules: lambda entry: [RULES_KEY],

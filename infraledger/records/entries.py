@@ -40,6 +40,7 @@ from infraledger.records.decisions import (
     WaiverGrant,
 )
 from infraledger.records.errors import quoted
+from infraledger.records.expected_targets import ExpectedTargets
 from infraledger.records.exports import Export
 from infraledger.records.field_types import BOOLEAN, TEXT, TIME, StrEnum
 from infraledger.records.fields import ListOf, Record, optional, required, unknown_fields
@@ -82,6 +83,7 @@ KINDS: Mapping[str, type[Record]] = {
     "stack": StackChange,
     "state-claim": StateClaim,
     "state-assignment": StateAssignment,
+    "expected-targets": ExpectedTargets,
     "sender": SenderChange,
     "trust": TrustChange,
     "sign-in": SignInChange,

@@ -22,6 +22,7 @@ from infraledger.records.decisions import (
     WaiverGrant,
 )
 from infraledger.records.entries import EntrySource
+from infraledger.records.expected_targets import ExpectedTargets
 from infraledger.records.fields import Record, schema_components, schema_reference, schema_without
 from infraledger.records.history import HistoryRequest, HistoryResponse, LookUpRequest, LookUpResponse, PullRequest
 from infraledger.records.incidents import IncidentChange
@@ -210,6 +211,7 @@ _RECORDS = (
     Comment,
     Finding,
     StateAssignment,
+    ExpectedTargets,
 )
 _LOOK_UPS = (HistoryRequest, HistoryResponse, LookUpRequest, LookUpResponse)
 

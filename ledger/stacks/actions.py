@@ -1,4 +1,4 @@
-"""Retiring and renaming stacks, and assigning a state to a target. History stays under its recorded name."""
+"""Expecting, retiring and renaming stacks, and assigning states. History stays under its recorded name."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -6,14 +6,16 @@ from datetime import datetime
 
 from django.utils import timezone
 
+from infraledger.engine.expected_targets import expected_targets_id, latest_list
 from infraledger.engine.index_keys import Target, subject_key
 from infraledger.engine.merged_runs import clock_offset_from_times, shift_time
 from infraledger.engine.stacks import assignments_id, first_claim, state_id
 from infraledger.records.decisions import StackChange, StateAssignment, StateClaim
 from infraledger.records.errors import did_you_mean, quoted
+from infraledger.records.expected_targets import ExpectedTargets
 from infraledger.records.ids import content_id
 from infraledger.records.runs import Phase, Run, Status
-from ledger.accounts.errors import NotFoundError
+from ledger.accounts.errors import ForbiddenError, NotFoundError
 from ledger.accounts.permissions import Permission
 from ledger.accounts.principals import Principal
 from ledger.accounts.scope import readable
@@ -22,6 +24,26 @@ from ledger.db.columns import storable
 from ledger.projections.entry_store import DatabaseEntryStore
 from ledger.stacks.models import TargetRow
 from ledger.stacks.targets import visible_state_owners
+
+
+def expect_targets(by: Principal, record: ExpectedTargets) -> AppendedEntry:
+    by.require(Permission.RECORD)
+    sender = by if record.pull_request is not None else by.with_apply_scopes()
+    for target in record.targets:
+        sender.require_scope(target.stack, target.environment)
+    if (proven := by.context.proven and by.context.proven.repository) and proven != record.repository:
+        raise ForbiddenError(f"This job's token is for {quoted(proven)}, not for {quoted(record.repository)}.")
+    subject = expected_targets_id(record, by.context)
+    if record.commit:
+        return append([Draft(by, record, subject, deduplicate=True)]).entries[0]
+    draft = Draft(by, record, subject, occurred_at=record.committed_at)
+
+    def skip_if_unchanged(context: AppendContext) -> list[Draft]:
+        latest = latest_list(context.store, subject)
+        draft.duplicate_of = latest if latest and latest.record.targets == record.targets else None
+        return [draft]
+
+    return append_under_lock(skip_if_unchanged).entries[0]
 
 
 def change_stack(by: Principal, change: StackChange) -> AppendedEntry:
