@@ -57,6 +57,7 @@ MIDDLEWARE = [
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "ledger.web.middleware.ContentSecurityPolicy",
     "ledger.web.middleware.with_query_timeout",
+    "ledger.web.submissions.store_form_responses",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -64,8 +65,10 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "ledger.web.time_zones.activate_time_zone",
     "ledger.web.middleware.RequirePermission",
+    "ledger.web.middleware.SendFormsOnce",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]
+CSRF_FAILURE_VIEW = "ledger.web.unsent_forms.csrf_failure"
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *environment.allowed_hosts()]
 
 if _public_url:

@@ -43,6 +43,7 @@ PAGES = [
     path("", include("ledger.redaction.views")),
     path("", include("ledger.exports.views")),
     path("", include("ledger.users.login")),
+    path("", include("ledger.web.unsent_forms")),
     path("", include("ledger.single_sign_on.views")),
     path("", include("ledger.resources.views")),
     path("", include("ledger.users.views")),

@@ -16,4 +16,5 @@ import ledger.projections.models
 import ledger.runs.models
 import ledger.senders.models
 import ledger.stacks.models
-import ledger.waivers.models  # noqa: F401
+import ledger.waivers.models
+import ledger.web.models  # noqa: F401

@@ -14,6 +14,8 @@ from ledger.forges import lookup_cache
 from ledger.integrity.daily_check import check_if_due
 from ledger.outbox import jobs as outbox_jobs
 from ledger.outbox.models import OutboxJob
+from ledger.web.submissions import delete_expired_submissions
+from ledger.web.unsent_forms import delete_expired_forms
 
 logger = logging.getLogger(__name__)
 
@@ -66,6 +68,8 @@ def sweep_exports() -> None:
 def sweep_sign_ins() -> None:
     clear_expired_sessions(now := timezone.now())
     delete_expired_attempts(now)
+    delete_expired_submissions(now)
+    delete_expired_forms(now)
 
 
 @signals.worker_shutting_down.connect  # type: ignore[untyped-decorator]

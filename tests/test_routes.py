@@ -133,6 +133,7 @@ ALLOWED = {
     "stack": {"GET": PEOPLE},
     "drift": {"GET": PEOPLE},
     "resource": {"GET": PEOPLE},
+    "unsent-form": {"GET": PEOPLE},
     "time-zone": {"GET": PEOPLE, "POST": PEOPLE},
     "account": {"GET": PEOPLE, "POST": PEOPLE},
     "own-tokens": {"GET": PEOPLE, "POST": PEOPLE},
@@ -191,7 +192,7 @@ def gets_past_the_rule(client, method, url):
     response = client.generic(method, url)
     assert response.status_code < 500, (method, url)
     sent_to_sign_in = response.status_code == 302 and response.url.startswith("/login?next=")
-    return not sent_to_sign_in and response.status_code not in (401, 403, 405)
+    return not sent_to_sign_in and response.status_code not in (303, 401, 403, 405)  # 303: GET on a button's route
 
 
 ROUTES = list(routes(get_resolver().url_patterns))

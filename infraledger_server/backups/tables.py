@@ -15,8 +15,8 @@ from ledger.log.entries import entries_at
 from ledger.log.models import LogEntry, LogHead
 from ledger.log.tree import StoredTree
 
-# The head is computed from the entries. A session that was ended must not come back.
-_EXCLUDED = ("log_head", "django_session")
+# The head is computed from the entries. A session that was ended must not come back, nor its forms.
+_EXCLUDED = ("log_head", "django_session", "ledger_formsubmission", "ledger_unsentform")
 _COLUMNS = """
     SELECT attname FROM pg_attribute
     WHERE attrelid = quote_ident(%s)::regclass AND attnum > 0 AND NOT attisdropped AND attgenerated = '' ORDER BY attnum

@@ -20,6 +20,7 @@ from ledger.accounts.permissions import Permission, requires
 from ledger.rules.queries import preview_rules, rules_history, rules_version
 from ledger.rules.summary import summarize_rules
 from ledger.web.forms import form_methods
+from ledger.web.posted_forms import repeatable
 from ledger.web.rendering import current_principal, render_page
 
 _CONTEXT_LINES = 3
@@ -79,9 +80,8 @@ def try_rules(request: HttpRequest) -> HttpResponse:
     except RecordError as error:
         field_errors = [(field_error.detail, _line_of(field_error, text)) for field_error in error.errors]
         return render_page(request, "rules/preview.html", {"text": text, "errors": field_errors}, 400)
-    return render_page(
-        request, "rules/preview.html", {"text": text, "preview": preview_rules(reader, tried, timezone.now())}
-    )
+    preview = preview_rules(reader, tried, timezone.now())
+    return repeatable(render_page(request, "rules/preview.html", {"text": text, "preview": preview}))
 
 
 def _version_page(request: HttpRequest, history: list[Entry[Rules]], position: int) -> HttpResponse:

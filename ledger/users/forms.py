@@ -8,8 +8,11 @@ from django.contrib.auth.forms import AuthenticationForm
 from django.utils import timezone
 
 from ledger.accounts.errors import InvalidRequestError
-from ledger.accounts.models import Role
+from ledger.accounts.models import Role, User
+from ledger.accounts.principals import Principal
 from ledger.accounts.tokens import parse_expiry
+from ledger.single_sign_on.actions import link_identity
+from ledger.users.actions import change_aliases, set_active, set_password, set_role
 from ledger.users.queries import Aliases
 
 _ROLES = {
@@ -49,11 +52,30 @@ class FirstAdminForm(NewPasswordForm):
     field_order = ["name"]
 
 
-class RoleForm(forms.Form):
+class ChangeUserForm(forms.Form):
+    """A form on a user's page."""
+
+    def save(self, by: Principal, person: User) -> str:
+        """Makes the change, and returns the message that says so."""
+        raise NotImplementedError
+
+
+class SetPasswordForm(NewPasswordForm, ChangeUserForm):
+    def save(self, by: Principal, person: User) -> str:
+        set_password(by, person, self.cleaned_data["password"])
+        return f"{person.username} has a new password, and is signed out everywhere."
+
+
+class RoleForm(ChangeUserForm):
     role = forms.ChoiceField(choices=list(_ROLES.items()))
 
+    def save(self, by: Principal, person: User) -> str:
+        set_role(by, person, self.cleaned_data["role"])
+        return f"{person.username} now has the role {person.role}."
 
-class UserForm(NewPasswordForm, RoleForm):
+
+class UserForm(NewPasswordForm):
+    role = forms.ChoiceField(choices=list(_ROLES.items()))
     name = forms.CharField(widget=forms.TextInput({"autocomplete": "off"}))
     field_order = ["name", "role"]
 
@@ -75,11 +97,15 @@ class TokenForm(forms.Form):
             raise forms.ValidationError(str(error)) from None
 
 
-class IdentityLinkForm(forms.Form):
+class IdentityLinkForm(ChangeUserForm):
     subject = forms.CharField(help_text="The provider's “sub” for them. It is shown to them if they are refused.")
 
+    def save(self, by: Principal, person: User) -> str:
+        link_identity(by, person, self.cleaned_data["subject"])
+        return f"{person.username} can now sign in through the provider."
 
-class AliasesForm(forms.Form):
+
+class AliasesForm(ChangeUserForm):
     emails = forms.CharField(
         label="Add email addresses", required=False, help_text="As in their git commits. Separate several with spaces."
     )
@@ -87,10 +113,25 @@ class AliasesForm(forms.Form):
         label="Add forge logins", required=False, help_text="Such as asmith, or an id such as github:1234."
     )
 
-    @property
-    def added(self) -> Aliases:
-        return Aliases(*(tuple(self.cleaned_data[field].replace(",", " ").split()) for field in Aliases._fields))
+    def save(self, by: Principal, person: User) -> str:
+        added = Aliases(*(tuple(self.cleaned_data[field].replace(",", " ").split()) for field in Aliases._fields))
+        removed = [self.data["remove"]] if "remove" in self.data else []  # the value of the button that was pressed
+        change_aliases(by, person, add=added, remove=removed)
+        return f"The aliases of {person.username} are saved. They apply to runs from now on."
 
 
-class ActiveForm(forms.Form):
+class ActiveForm(ChangeUserForm):
     active = forms.BooleanField(required=False, widget=forms.HiddenInput)
+
+    def save(self, by: Principal, person: User) -> str:
+        set_active(by, person, self.cleaned_data["active"])
+        return f"{person.username} is {'active' if person.is_active else 'deactivated'}."
+
+
+USER_FORMS: dict[str, type[ChangeUserForm]] = {
+    "role": RoleForm,
+    "active": ActiveForm,
+    "password": SetPasswordForm,
+    "aliases": AliasesForm,
+    "link": IdentityLinkForm,
+}

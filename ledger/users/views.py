@@ -12,6 +12,7 @@ from django.db.models.functions import Lower, Now
 from django.forms import Form
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import redirect
+from django.template.defaultfilters import pluralize
 from django.urls import path, reverse
 from django.utils import timezone
 from django.utils.http import url_has_allowed_host_and_scheme
@@ -20,24 +21,26 @@ from django.views.decorators.http import require_POST, require_safe
 
 from ledger.accounts.errors import InvalidRequestError, NotFoundError
 from ledger.accounts.identities import single_sign_on_settings
-from ledger.accounts.models import SignInIdentity, Token, User
+from ledger.accounts.models import Role, SignInIdentity, Token, User
 from ledger.accounts.permissions import Permission, requires
 from ledger.accounts.rate_limits import MAX_ATTEMPTS_PER_CLIENT, AttemptLimit, throttled_attempt
-from ledger.single_sign_on.actions import link_identity, unlink_identity
-from ledger.users.actions import change_aliases, create_user, set_active, set_password, set_role
+from ledger.single_sign_on.actions import unlink_identity
+from ledger.users.actions import create_user, set_password
 from ledger.users.forms import (
+    USER_FORMS,
     ActiveForm,
     AliasesForm,
     IdentityLinkForm,
-    NewPasswordForm,
     OwnPasswordForm,
     RoleForm,
+    SetPasswordForm,
     TokenForm,
     UserForm,
 )
 from ledger.users.queries import aliases_of
 from ledger.users.tokens import create_token, revoke_token
 from ledger.web.forms import errors_shown_in, form_methods, form_status, post_data
+from ledger.web.posted_forms import confirmation_page, is_confirmed
 from ledger.web.rendering import current_principal, current_user, render_page
 from ledger.web.time_zones import COOKIE, with_zone, zone_choices
 
@@ -55,9 +58,8 @@ def users(request: HttpRequest) -> HttpResponse:
             typed = form.cleaned_data
             created = create_user(current_principal(request), typed["name"], typed["role"], typed["password"] or None)
             if not typed["password"]:
-                return _success_redirect(
-                    request, created, f"{created.username} can sign in once you link them to the provider."
-                )
+                messages.success(request, f"{created.username} can sign in once you link them to the provider.")
+                return redirect("user", created.id)
             messages.success(request, f"{created.username} can now sign in.")
             return redirect("users")
     everybody = User.objects.select_related("identity").order_by("-is_active", Lower("username"))
@@ -72,71 +74,35 @@ def user(request: HttpRequest, id: UUID) -> HttpResponse:
 
 @requires(Permission.ADMINISTER)
 @require_POST
-def change_role(request: HttpRequest, id: UUID) -> HttpResponse:
-    form, person = RoleForm(request.POST), _get_user(id)
-    if form.is_valid():
-        with errors_shown_in(form):
-            set_role(current_principal(request), person, form.cleaned_data["role"])
-            return _success_redirect(request, person, f"{person.username} now has the role {person.role}.")
-    return _user_page(request, id, role_form=form)
-
-
-@requires(Permission.ADMINISTER)
-@require_POST
-def change_active(request: HttpRequest, id: UUID) -> HttpResponse:
-    form, person = ActiveForm(request.POST), _get_user(id)
-    if form.is_valid():
-        with errors_shown_in(form):
-            set_active(current_principal(request), person, form.cleaned_data["active"])
-            return _success_redirect(
-                request, person, f"{person.username} is {'active' if person.is_active else 'deactivated'}."
-            )
-    return _user_page(request, id, active_form=form)
-
-
-@requires(Permission.ADMINISTER)
-@require_POST
-def change_password(request: HttpRequest, id: UUID) -> HttpResponse:
-    form, person = NewPasswordForm(request.POST), _get_user(id)
-    if person == current_user(request):
+def change_user(request: HttpRequest, id: UUID, part: str) -> HttpResponse:
+    form, person = USER_FORMS[part](request.POST), _get_user(id)
+    if isinstance(form, SetPasswordForm) and person == current_user(request):
         raise InvalidRequestError("Change your own password under Account, which asks for the current one.")
     if form.is_valid():
+        if isinstance(form, ActiveForm) and not form.cleaned_data["active"] and not is_confirmed(request):
+            return _confirm_deactivation(request, person)
         with errors_shown_in(form):
-            set_password(current_principal(request), person, form.cleaned_data["password"])
-            return _success_redirect(
-                request, person, f"{person.username} has a new password, and is signed out everywhere."
-            )
-    return _user_page(request, id, password_form=form)
+            messages.success(request, form.save(current_principal(request), person))
+            return _redirect_to_user(request, person)
+    return _user_page(request, id, **{f"{part}_form": form})
 
 
-@requires(Permission.ADMINISTER)
-@require_POST
-def change_user_aliases(request: HttpRequest, id: UUID) -> HttpResponse:
-    form, person = AliasesForm(request.POST), _get_user(id)
-    if form.is_valid():
-        with errors_shown_in(form):
-            change_aliases(current_principal(request), person, add=form.added, remove=request.POST.getlist("remove"))
-            messages.success(request, f"The aliases of {person.username} are saved. They apply to runs from now on.")
-            return redirect("user", person.id)
-    return _user_page(request, id, aliases_form=form)
-
-
-@requires(Permission.ADMINISTER)
-@require_POST
-def link_user(request: HttpRequest, id: UUID) -> HttpResponse:
-    form, person = IdentityLinkForm(request.POST), _get_user(id)
-    if form.is_valid():
-        with errors_shown_in(form):
-            link_identity(current_principal(request), person, form.cleaned_data["subject"])
-            return _success_redirect(request, person, f"{person.username} can now sign in through the provider.")
-    return _user_page(request, id, link_form=form)
+def _confirm_deactivation(request: HttpRequest, person: User) -> HttpResponse:
+    who = "You are" if person == current_user(request) else "They are"
+    tokens = person.tokens.filter(revoked_at=None).count()
+    revoked = f" {tokens} token{pluralize(tokens, ' is,s are')} revoked for good." if tokens else ""
+    detail = f"{who} signed out everywhere, and cannot sign in until an admin reactivates the account.{revoked}"
+    return confirmation_page(
+        request, f"Deactivate {person.username}?", detail, "Deactivate", reverse("user", args=[person.id])
+    )
 
 
 @requires(Permission.ADMINISTER)
 @require_POST
 def unlink_user(request: HttpRequest, id: UUID) -> HttpResponse:
     unlink_identity(current_principal(request), person := _get_user(id))
-    return _success_redirect(request, person, f"{person.username} is unlinked, and signed out everywhere.")
+    messages.success(request, f"{person.username} is unlinked, and signed out everywhere.")
+    return _redirect_to_user(request, person)
 
 
 def _get_user(user_id: UUID) -> User:
@@ -150,7 +116,7 @@ def _user_page(request: HttpRequest, user_id: UUID, **refused: Form) -> HttpResp
     person = _get_user(user_id)  # reloaded, because a failed action leaves its change on the instance
     blank = {
         "role_form": RoleForm(initial={"role": person.role}),
-        "password_form": NewPasswordForm(),
+        "password_form": SetPasswordForm(),
         "aliases_form": AliasesForm(),
         "link_form": IdentityLinkForm(),
         "active_form": ActiveForm(initial={"active": not person.is_active}),
@@ -159,10 +125,10 @@ def _user_page(request: HttpRequest, user_id: UUID, **refused: Form) -> HttpResp
     return render_page(request, "users/user.html", shown, form_status(*refused.values()))
 
 
-def _success_redirect(request: HttpRequest, person: User, message: str) -> HttpResponse:
-    """Admins who change their own account go to Account, because they may have lost access to this page."""
-    messages.success(request, message)
-    return redirect("account") if person == current_user(request) else redirect("user", person.id)
+def _redirect_to_user(request: HttpRequest, person: User) -> HttpResponse:
+    """Admins who have taken away their own access to the page go to Account."""
+    has_lost_access = person == current_user(request) and not (person.is_active and person.role == Role.ADMIN)
+    return redirect("account") if has_lost_access else redirect("user", person.id)
 
 
 @requires(Permission.KNOWN)
@@ -222,7 +188,7 @@ def revoke_any_token(request: HttpRequest, id: UUID) -> HttpResponse:
 
 
 def _tokens_page(request: HttpRequest, template: str, tokens: QuerySet[Token], owner: User | None) -> HttpResponse:
-    """A new secret is shown in the response to the POST: to show it after a redirect, it would have to be stored."""
+    """A new secret is shown in the response to the POST: after a redirect, it would be in the session."""
     form, created = TokenForm(post_data(request)), None
     if form.is_valid():
         with errors_shown_in(form):
@@ -281,10 +247,6 @@ urlpatterns = [
     path("settings/all-tokens/<uuid:id>/revoke", revoke_any_token, name="revoke-any-token"),
     path("settings/users", users, name="users"),
     path("settings/users/<uuid:id>", user, name="user"),
-    path("settings/users/<uuid:id>/role", change_role, name="user-role"),
-    path("settings/users/<uuid:id>/active", change_active, name="user-active"),
-    path("settings/users/<uuid:id>/password", change_password, name="user-password"),
-    path("settings/users/<uuid:id>/aliases", change_user_aliases, name="user-aliases"),
-    path("settings/users/<uuid:id>/link", link_user, name="user-link"),
+    *(path(f"settings/users/<uuid:id>/{part}", change_user, {"part": part}, f"user-{part}") for part in USER_FORMS),
     path("settings/users/<uuid:id>/unlink", unlink_user, name="user-unlink"),
 ]

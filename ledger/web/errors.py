@@ -3,11 +3,14 @@
 from http import HTTPStatus
 
 from django.core.exceptions import DisallowedHost
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.utils.encoding import escape_uri_path
 
 from ledger.http_statuses import RETRY_SECONDS, http_status_for, log_if_unavailable
 from ledger.log.errors import OUTAGE_ERRORS, LogCorruptError, record_outage
+from ledger.web.posted_forms import page_above
 from ledger.web.rendering import render_bare_page, render_page
+from ledger.web.time_zones import in_zone
 
 _TITLES = {
     HTTPStatus.BAD_REQUEST: "That request does not read",
@@ -43,6 +46,17 @@ def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
     return _error_page(request, HTTPStatus.NOT_FOUND, "Not found", "There is no page at this address.")
+
+
+def method_not_allowed(request: HttpRequest, refusal: HttpResponse) -> HttpResponse:
+    """A button's address can be left in the address bar. Opening it leads to the page that has the button."""
+    if request.method in ("GET", "HEAD"):
+        url = escape_uri_path(page_above(request.path))
+        return HttpResponseRedirect(in_zone(url), status=HTTPStatus.SEE_OTHER)
+    detail = f"This page does not take a {request.method} request."
+    response = _error_page(request, HTTPStatus.METHOD_NOT_ALLOWED, "Not allowed", detail)
+    response["Allow"] = refusal["Allow"]
+    return response
 
 
 def server_error(request: HttpRequest) -> HttpResponse:

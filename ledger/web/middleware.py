@@ -1,12 +1,12 @@
-"""Middleware: security headers, page permissions, request ids, metrics and logging, and the query timeout."""
+"""Middleware: security headers, page permissions, forms, request ids, metrics and logging, and the query timeout."""
 
 import logging
 import time
 from collections.abc import Callable
+from http import HTTPStatus
 from typing import Any
 
 from django.conf import settings
-from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.utils.deprecation import MiddlewareMixin
@@ -19,7 +19,9 @@ from ledger.accounts.permissions import Permission
 from ledger.accounts.principals import principal_for_user
 from ledger.db.timeouts import query_timeout
 from ledger.log.errors import OUTAGE_ERRORS
-from ledger.web.errors import error_response
+from ledger.web.errors import error_response, method_not_allowed
+from ledger.web.submissions import response_if_repeated
+from ledger.web.unsent_forms import redirect_to_sign_in, remember_user
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; font-src 'self'; "
@@ -49,7 +51,7 @@ class RequirePermission(MiddlewareMixin):
     """
 
     def process_view(self, request: HttpRequest, view: Callable[..., Any], *_: object) -> HttpResponse | None:
-        if issubclass(getattr(view, "cls", object), APIView):
+        if _is_api(view):
             return None  # DRF authenticates it, and HasRoutePermission checks it
         rule = getattr(view, "permission", None)
         if rule is None:
@@ -58,7 +60,7 @@ class RequirePermission(MiddlewareMixin):
             return None
         try:
             if not isinstance(request.user, User):
-                return redirect_to_login(request.get_full_path())
+                return redirect_to_sign_in(request)
             principal_for_user(request.user).require(rule)
         except (ForbiddenError, *OUTAGE_ERRORS) as error:
             return error_response(request, error)
@@ -66,6 +68,29 @@ class RequirePermission(MiddlewareMixin):
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         return error_response(request, error)
+
+
+class SendFormsOnce(MiddlewareMixin):
+    """Goes after RequirePermission, so that only somebody who may send a form gets its response again."""
+
+    def process_view(self, request: HttpRequest, view: Callable[..., Any], *_: object) -> HttpResponse | None:
+        try:
+            return None if _is_api(view) else response_if_repeated(request)
+        except OUTAGE_ERRORS as error:
+            return error_response(request, error)
+
+    def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
+        if not request.resolver_match or _is_api(request.resolver_match.func):
+            return response
+        if response.status_code == HTTPStatus.METHOD_NOT_ALLOWED:
+            return method_not_allowed(request, response)
+        if response.status_code == HTTPStatus.OK and request.session.accessed and isinstance(request.user, User):
+            remember_user(request, response)
+        return response
+
+
+def _is_api(view: Callable[..., Any]) -> bool:
+    return issubclass(getattr(view, "cls", object), APIView)
 
 
 def log_and_measure(respond: Handler) -> Handler:

@@ -161,16 +161,6 @@ def test_approver_follows_the_gates_link_on_a_phone_and_then_decides_a_pull_requ
     assert console_errors == []
 
 
-def test_reloading_a_new_token_does_not_make_a_second(server, reader, browser):
-    sign_in(browser, server, reader)
-    browser.goto(f"{server.url}/settings/tokens")
-    browser.get_by_label("Name").fill("laptop")
-    browser.get_by_role("button", name="Create token").click()
-    browser.locator("#secret + .copy").wait_for()
-    browser.reload()
-    assert (browser.locator("#tokens tbody tr").count(), browser.locator("#secret").count()) == (1, 0)
-
-
 def test_api_reference_renders_under_the_content_security_policy(server, reader, browser, console_errors):
     sign_in(browser, server, reader)
     browser.get_by_role("link", name="Settings").click()

@@ -39,9 +39,6 @@ for (const form of document.querySelectorAll("form[data-confirm]")) {
   });
 }
 
-// Reloading the page that shows a new token would otherwise post its form again, and make a second one.
-if (document.querySelector("[data-shown-once]")) history.replaceState(null, "", location.href);
-
 // [data-suggest] offers completions of the last term, in the browser's own list, which keyboards and readers know.
 for (const box of document.querySelectorAll("[data-suggest]")) {
   const list = Object.assign(document.createElement("datalist"), { id: "suggestions" });
@@ -69,9 +66,10 @@ for (const list of document.querySelectorAll("[data-zones]")) {
   list.form.querySelector(".actions").append(button);
 }
 
-// A page with [data-refresh] waits for somebody else. It reloads, unless its reader has opened a form or selected text.
+// A page with [data-refresh] waits for somebody else. It reloads, unless its reader has typed, opened a form or selected text.
 if (document.querySelector("[data-refresh]")) {
-  setInterval(() => {
+  const timer = setInterval(() => {
     if (!document.querySelector("details[open]") && getSelection().isCollapsed) location.reload();
   }, 10_000);
+  document.addEventListener("input", () => clearInterval(timer));
 }

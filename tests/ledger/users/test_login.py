@@ -27,7 +27,7 @@ def test_wrong_password_does_not_tell_whether_the_name_exists(ledger, stranger, 
 
 
 def test_only_a_post_signs_out(viewer):
-    assert (viewer.open("/logout").status, viewer.open("/").status) == (405, 200)
+    assert (viewer.open("/logout").status, viewer.open("/").status) == (303, 200)
     viewer.submit("/logout")
     assert viewer.open("/").status == 302
 

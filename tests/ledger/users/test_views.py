@@ -76,7 +76,9 @@ def test_new_role_holds_from_the_next_page(admin, viewer):
 
 def test_deactivated_user_is_signed_out_and_can_be_reactivated(admin, viewer):
     assert 'name="active" value="False"' in admin.open(page_of("vera")).html
-    assert 'name="active" value="True"' in admin.submit(f"{page_of('vera')}/active", active="False").html
+    assert (
+        'name="active" value="True"' in admin.submit(f"{page_of('vera')}/active", active="False", _confirmed="yes").html
+    )
     assert viewer.open("/").status == 302
     assert "vera is active" in admin.submit(f"{page_of('vera')}/active", active="True").text
 
@@ -88,7 +90,9 @@ def test_admin_sets_anothers_password_but_not_their_own_without_the_current_one(
     assert viewer.open("/").status == 302
 
 
-@pytest.mark.parametrize(("step", "fields"), [("role", {"role": "viewer"}), ("active", {"active": "False"})])
+@pytest.mark.parametrize(
+    ("step", "fields"), [("role", {"role": "viewer"}), ("active", {"active": "False", "_confirmed": "yes"})]
+)
 def test_only_admin_cannot_step_down(admin, step, fields):
     shown = admin.submit(f"{page_of('root')}/{step}", **fields)
     assert (shown.status, "root is the only admin" in shown.text) == (400, True)
