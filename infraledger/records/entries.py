@@ -53,6 +53,7 @@ from infraledger.records.parser import dump, load
 from infraledger.records.redactions import Redaction
 from infraledger.records.rules import Rules
 from infraledger.records.runs import Attachment, Run
+from infraledger.records.values import RecordedValues, ValuesDeletion
 
 R = TypeVar("R", bound=Record)
 R_co = TypeVar("R_co", bound=Record, covariant=True)
@@ -66,6 +67,8 @@ KINDS: Mapping[str, type[Record]] = {
     "upgrade": ControlsUpgrade,
     "run": Run,
     "attachment": Attachment,
+    "values": RecordedValues,
+    "values-deletion": ValuesDeletion,
     "user": UserChange,
     "token": TokenChange,
     "rules": Rules,
