@@ -4964,6 +4964,197 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
           description: Try again after `Retry-After` seconds.
+  /api/v1/runs/{id}/values:
+    get:
+      operationId: read_values
+      summary: Read a run's values, before and after
+      parameters:
+      - in: path
+        name: id
+        schema:
+          type: string
+        required: true
+      tags:
+      - runs
+      security:
+      - token: []
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  results:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        address:
+                          type: string
+                        path:
+                          type: string
+                        before: {}
+                        after: {}
+                        context:
+                          type: object
+                          description: Unchanged members of the list item that the
+                            path leads into.
+                        drift:
+                          type: boolean
+                        deposed:
+                          type: string
+                      required:
+                      - address
+                      - path
+                  state:
+                    type: string
+                    enum:
+                    - stored
+                    - not-recorded
+                    - purged
+                    - expired
+                    - altered
+                  cut:
+                    type: boolean
+                required:
+                - results
+                - state
+                - cut
+          description: Empty unless `state` is `stored`.
+        '401':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: No token, or one that is unknown, revoked or expired.
+        '403':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Outside the token's scope, or not allowed to its role.
+        '404':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: No such thing.
+        '429':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Past the token's rate limit. Try again after `Retry-After`
+            seconds.
+        '503':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Try again after `Retry-After` seconds.
+    post:
+      operationId: send_values
+      summary: Send the values of a run that this token has recorded, or has sent
+        to the gate
+      parameters:
+      - in: path
+        name: id
+        schema:
+          type: string
+        required: true
+      tags:
+      - runs
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                values:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      address:
+                        type: string
+                      path:
+                        type: string
+                      before: {}
+                      after: {}
+                      context:
+                        type: object
+                        description: Unchanged members of the list item that the path
+                          leads into.
+                      drift:
+                        type: boolean
+                      deposed:
+                        type: string
+                    required:
+                    - address
+                    - path
+                cut:
+                  type: boolean
+              required:
+              - values
+      security:
+      - token: []
+      responses:
+        '201':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Placed'
+          description: Their hash is in the log.
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Placed'
+          description: The run has values already, and those stand.
+        '400':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Bad content.
+        '401':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: No token, or one that is unknown, revoked or expired.
+        '403':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Outside the token's scope, or not allowed to its role.
+        '404':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: No such thing.
+        '413':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Past a limit.
+        '429':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Past the token's rate limit. Try again after `Retry-After`
+            seconds.
+        '503':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Try again after `Retry-After` seconds.
   /api/v1/runs/batch:
     post:
       operationId: record_runs

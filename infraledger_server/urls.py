@@ -7,6 +7,7 @@ from ledger.api.views import NoSuchRoute
 API_V1 = [
     path("", include("ingest.urls")),
     path("", include("ledger.runs.api")),
+    path("", include("ledger.values.api")),
     path("", include("ledger.users.api")),
     path("", include("ledger.rules.api")),
     path("", include("ledger.gate.api")),

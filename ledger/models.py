@@ -16,5 +16,6 @@ import ledger.projections.models
 import ledger.runs.models
 import ledger.senders.models
 import ledger.stacks.models
+import ledger.values.models
 import ledger.waivers.models
 import ledger.web.models  # noqa: F401
