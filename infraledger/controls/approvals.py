@@ -21,9 +21,10 @@ _MAX_REASONS = 3
 def unapproved(apply: RunCase) -> Iterator[Finding]:
     for tally in apply.tallies:
         if tally.lacks(apply.requirements.approvals):
-            yield Finding(
+            yield Finding.advised(
                 Control.UNAPPROVED,
                 _shortfall_message(apply, tally, apply.requirements.approvals),
+                _whom_to_ask(apply, tally),
                 about=_pull_request_number(tally),
             )
 
@@ -47,7 +48,8 @@ def full_review_missing(apply: RunCase) -> Iterator[Finding]:
             if tally.lacks(full_review.approvals):
                 shortfall = _shortfall_message(apply, tally, full_review.approvals)
                 message = f"A full review is needed, because {reasons}. {shortfall}"
-                yield Finding(Control.FULL_REVIEW_MISSING, message, about=_pull_request_number(tally))
+                advice = _whom_to_ask(apply, tally)
+                yield Finding.advised(Control.FULL_REVIEW_MISSING, message, advice, about=_pull_request_number(tally))
 
 
 def _rejection_message(review: ReviewDecision) -> str:
@@ -68,7 +70,7 @@ def _shortfall_message(apply: RunCase, tally: ApprovalTally, needed: int) -> str
     count = f"{subject} needs {pluralize(needed, 'approval')} and has {has}."
     if not tally.pull_request and (why := apply.evidence.why_plan_needs_approval):
         count += f" No pull request can approve it, because {why}."
-    return " ".join([count, *_why_others_do_not_count(apply, tally, have), _whom_to_ask(apply, tally, have)])
+    return " ".join([count, *_why_others_do_not_count(apply, tally, have)])
 
 
 def _subject_without_pull_request(evidence: Evidence) -> str:
@@ -97,10 +99,10 @@ def _why_others_do_not_count(apply: RunCase, tally: ApprovalTally, have: list[st
     ]
 
 
-def _whom_to_ask(apply: RunCase, tally: ApprovalTally, have: list[str]) -> str:
+def _whom_to_ask(apply: RunCase, tally: ApprovalTally) -> str:
     if not tally.authors:
         return "Record the pull request's author." if tally.pull_request else "Record its pull request, or the actor."
-    taken = [*tally.barred, *have]
+    taken = [*tally.barred, *(review.approver for review in tally.counted)]
     if apply.requirements.approvers is None:
         return f"Ask somebody other than {join_names(taken)} to approve it."
     if others := apply.rules.expand_approvers(apply.requirements.approvers, excluding=taken):

@@ -23,11 +23,13 @@ def wrong_target(apply: RunCase) -> Iterator[Finding]:
         if owner.target != Target.of(record):
             message = (
                 f"It runs as {record.stack} in {record.environment}, but its state belongs to {owner.target.stack} in "
-                f"{owner.target.environment}, {owner.explanation}. Check --stack, --env, the workspace and the "
-                f"backend. If the state has changed hands, an operator runs "
+                f"{owner.target.environment}, {owner.explanation}."
+            )
+            advice = (
+                "Check --stack, --env, the workspace and the backend. If the state has changed hands, an operator runs "
                 f"“infraledger stack assign-state {state} STACK --env NAME --reason TEXT”."
             )
-            yield Finding(Control.WRONG_TARGET, message)
+            yield Finding.advised(Control.WRONG_TARGET, message, advice)
 
 
 def promotion_skipped(apply: RunCase) -> Iterator[Finding]:
@@ -36,21 +38,21 @@ def promotion_skipped(apply: RunCase) -> Iterator[Finding]:
         if code := join_names(map(_describe_commit, apply.promotion.missing), conjunction="or") or _describe_code(
             record
         ):
-            message = f"No apply of {code} to {record.stack} in {there} came before this one. Apply it there first."
+            message = f"No apply of {code} to {record.stack} in {there} came before this one."
+            advice = "Apply it there first."
         else:
-            message = f"Nothing ties it to an apply in {there}. Record its commit, or name that run in “promotes”."
-        yield Finding(Control.PROMOTION_SKIPPED, message)
+            message = f"Nothing ties it to an apply in {there}."
+            advice = "Record its commit, or name that run in “promotes”."
+        yield Finding.advised(Control.PROMOTION_SKIPPED, message, advice)
 
 
 def inside_freeze(apply: RunCase) -> Iterator[Finding]:
     for freeze in dict.fromkeys(apply.requirements.freezes):
         if freeze.from_ <= apply.began_at < freeze.until:
             name = f"the freeze “{freeze.reason}”" if freeze.reason else "a freeze"
-            message = (
-                f"It falls in {name}, which ends at {format_utc(freeze.until)}. "
-                "Wait until then, or request a break-glass."
-            )
-            yield Finding(Control.FREEZE, message, about=f"{freeze.from_}/{freeze.until}/{freeze.reason}")
+            message = f"It falls in {name}, which ends at {format_utc(freeze.until)}."
+            about = f"{freeze.from_}/{freeze.until}/{freeze.reason}"
+            yield Finding.advised(Control.FREEZE, message, "Wait until then, or request a break-glass.", about=about)
 
 
 def gate_bypassed(apply: RunCase) -> Iterator[Finding]:
@@ -58,11 +60,11 @@ def gate_bypassed(apply: RunCase) -> Iterator[Finding]:
     if gate and not gate.record.allowed:
         why = join_names(str(finding.control) for finding in gate.record.findings if not finding.excepted)
         refusal = f"The gate said no at {format_utc(gate.received_at)} ({why or 'no rules named the environment'})"
-        message = f"{refusal}, and the apply went ahead. Make the pipeline stop when the gate refuses."
-        yield Finding(Control.GATE_BYPASSED, message)
+        message = f"{refusal}, and the apply went ahead."
+        yield Finding.advised(Control.GATE_BYPASSED, message, "Make the pipeline stop when the gate refuses.")
     elif not gate and apply.requirements.require_gate:
-        message = "The rules require the gate, and it was not asked. Apply with “infraledger run --gate”."
-        yield Finding(Control.GATE_BYPASSED, message)
+        message = "The rules require the gate, and it was not asked."
+        yield Finding.advised(Control.GATE_BYPASSED, message, "Apply with “infraledger run --gate”.")
 
 
 def break_glass_unauthorized(apply: RunCase) -> Iterator[Finding]:
@@ -73,16 +75,14 @@ def break_glass_unauthorized(apply: RunCase) -> Iterator[Finding]:
     reason = f": “{break_glass.reason}”" if break_glass.reason else ""
     broke = f"{break_glass.requester or 'Somebody'} broke the glass at {format_utc(break_glass.requested_at)}{reason}."
     if break_glass.step(BreakGlassEvent.AUTHORIZED):
-        status = "Nobody had authorized it beforehand."
+        status, advice = "Nobody had authorized it beforehand.", ""
     else:
         approvers = break_glass.rules.expand_approvers(
             break_glass.rules.break_glass_approvers or (), excluding=break_glass.requesters
         )
-        status = (
-            f"{_why_not_authorized(break_glass)} Ask "
-            f"{join_names(approvers, conjunction='or') or 'somebody else'} to authorize it."
-        )
-    yield Finding(Control.BREAK_GLASS_UNAUTHORIZED, f"{broke} {status}")
+        status = _why_not_authorized(break_glass)
+        advice = f"Ask {join_names(approvers, conjunction='or') or 'somebody else'} to authorize it."
+    yield Finding.advised(Control.BREAK_GLASS_UNAUTHORIZED, f"{broke} {status}", advice)
 
 
 def _describe_commit(carried: CarriedCommit) -> str:

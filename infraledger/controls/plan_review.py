@@ -23,7 +23,7 @@ def plan_unreviewed(apply: RunCase) -> Iterator[Finding]:
     names = join_names(review.approver for tally in apply.tallies if not tally.exempt for review in tally.counted)
     if enough and names and apply.evidence.plan and not apply.comparisons and apply.compares_plans:
         message = f"{names} approved the change, but no plan was recorded for them to see."
-        yield Finding(Control.PLAN_UNREVIEWED, f"{message} Have the plan itself approved.")
+        yield Finding.advised(Control.PLAN_UNREVIEWED, message, "Have the plan itself approved.")
 
 
 def plan_mismatch(apply: RunCase) -> Iterator[Finding]:
@@ -42,7 +42,7 @@ def plan_mismatch(apply: RunCase) -> Iterator[Finding]:
         or _other_file_message(apply, usable, needed)
     )
     if problem:
-        yield Finding(Control.PLAN_MISMATCH, f"{problem} Have the new plan approved.")
+        yield Finding.advised(Control.PLAN_MISMATCH, problem, "Have the new plan approved.")
 
 
 def values_not_compared(apply: RunCase) -> Iterator[str]:

@@ -27,19 +27,20 @@ def policy_failed(apply: RunCase) -> Iterator[Finding]:
         groups[_what_failed(result), waiver.id if waiver else ""].append(result)
     for (what, waiver_id), results in sorted(groups.items()):
         waiver, first = waivers[waiver_id], results[0]
-        message = f"{what}{_describe_resources(results)}. {_remedy(waiver)}"
+        message = f"{what}{_describe_resources(results)}.{_waiver_standing(waiver)}"
         about = canonical_json([first.engine, first.policy, str(first.outcome), waiver_id])
-        yield Finding(Control.POLICY_FAILED, message, excepted=waiver is not None and not waiver.void, about=about)
+        is_waived = waiver is not None and not waiver.void
+        advice = "" if is_waived else _remedy(waiver)
+        yield Finding.advised(Control.POLICY_FAILED, message, advice, excepted=is_waived, about=about)
 
 
 def policy_missing(apply: RunCase) -> Iterator[Finding]:
     ran = engines_that_ran(apply.evidence.policy_results)
     for engine in dict.fromkeys(apply.requirements.policy_engines):
         if engine not in ran:
-            message = (
-                f"The rules ask for {engine}, and it evaluated nothing. Run it on the plan, and attach its report."
-            )
-            yield Finding(Control.POLICY_MISSING, message, about=engine)
+            fact = f"The rules ask for {engine}, and it evaluated nothing."
+            advice = "Run it on the plan, and attach its report."
+            yield Finding.advised(Control.POLICY_MISSING, fact, advice, about=engine)
 
 
 def waiver_for(result: PolicyResult, apply: RunCase) -> EffectiveWaiver | None:
@@ -91,9 +92,13 @@ def _describe_resources(results: Sequence[PolicyResult]) -> str:
     return f"{where}: {join_names(messages, limit=2)}" if messages and not name_says_what_failed else where
 
 
-def _remedy(known: EffectiveWaiver | None) -> str:
+def _remedy(void: EffectiveWaiver | None) -> str:
+    return "Fix the change, or get a new waiver." if void else "Fix the change, or get a waiver before applying it."
+
+
+def _waiver_standing(known: EffectiveWaiver | None) -> str:
     if known is None:
-        return "Fix the change, or get a waiver before applying it."
+        return ""
     if known.void or known.ends_at is None:
-        return f"Its waiver does not count, because {known.void}. Fix the change, or get a new waiver."
-    return f"{known.waiver.granted_by} waived it until {format_utc(known.ends_at)}: “{known.waiver.reason}”."
+        return f" Its waiver does not count, because {known.void}."
+    return f" {known.waiver.granted_by} waived it until {format_utc(known.ends_at)}: “{known.waiver.reason}”."

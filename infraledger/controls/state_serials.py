@@ -56,13 +56,14 @@ def state_gap(store: EntryStore, run: MergedRun) -> Iterator[Finding]:
     if last is None or last.after is None:
         return
     if last.lineage != own.lineage:
-        message = _old_lineage_message(store, own, last)
+        message, advice = _old_lineage_message(store, own, last), _OLD_STATE_ADVICE
     elif own.before < last.after:
-        message = _old_serial_message(own, last, earlier)
+        message, advice = _old_serial_message(own, last, earlier), _OLD_STATE_ADVICE
     else:
         message = _gap_message(store, own, last, earlier) if own.before > last.after else None
+        advice = "Find out who wrote it. If a run's record is missing, sending it clears this."
     if message:
-        yield Finding(Control.STATE_GAP, message)
+        yield Finding.advised(Control.STATE_GAP, message, advice)
 
 
 def _neighbouring_serials(
@@ -99,7 +100,7 @@ def _old_lineage_message(store: EntryStore, own: StateSerial, last: StateSerial)
         return None
     return (
         f"The {describe_run(run)} saw the lineage {own.lineage}, "
-        f"but the {describe_run(last.run)} had already seen it replaced by {last.lineage}. {_OLD_STATE_ADVICE}"
+        f"but the {describe_run(last.run)} had already seen it replaced by {last.lineage}."
     )
 
 
@@ -110,7 +111,7 @@ def _old_serial_message(own: StateSerial, last: StateSerial, earlier: Sequence[S
         return None
     return (
         f"The {describe_run(own.run)} saw serial {own.before}, "
-        f"but the {describe_run(last.run)} had left it at {last.after}. {_OLD_STATE_ADVICE}"
+        f"but the {describe_run(last.run)} had left it at {last.after}."
     )
 
 
@@ -126,8 +127,7 @@ def _gap_message(store: EntryStore, own: StateSerial, last: StateSerial, earlier
         return None
     return (
         f"The state went from serial {gap[0]} to {gap[1]} outside any recorded run, "
-        f"between the {describe_run(last.run)} and the {describe_run(run)}. "
-        "Find out who wrote it. If a run's record is missing, sending it clears this."
+        f"between the {describe_run(last.run)} and the {describe_run(run)}."
     )
 
 

@@ -52,4 +52,16 @@ class Finding(Record):
     # Distinguishes findings of one control on one run or target. Ids come from this rather than from the message,
     # so that rewording a message reopens nothing that was resolved.
     about: str = field(default="", compare=False)
+    # The part of the message that tells an engineer what to do.
+    advice: str = field(default="", compare=False)
     unknown: Mapping[str, Json] = unknown_fields()
+
+    @classmethod
+    def advised(cls, control: Control, fact: str, advice: str, *, excepted: bool = False, about: str = "") -> Finding:
+        return cls(control, f"{fact} {advice}" if advice else fact, excepted, about, advice)
+
+    @property
+    def fact(self) -> str:
+        """The message without its advice, as audit reports give it."""
+        before, _, after = self.message.rpartition(f" {self.advice}") if self.advice else (self.message, "", "")
+        return before + after

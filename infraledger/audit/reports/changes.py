@@ -229,7 +229,7 @@ def violation_rows(change: JudgedRun) -> Iterator[ViolationRow]:
             *(row.id, row.began_at, row.stack, row.environment, row.status, row.verdict),
             actor=change.case.evidence.merged_record.actor or "",
             control=str(finding.control),
-            message=finding.message,
+            message=finding.fact,
             state="excepted" if finding.excepted else "resolved" if resolution else "open",
             resolved_at=resolution.received_at if resolution else None,
             resolved_by=resolution.context.name if resolution else "",

@@ -85,7 +85,7 @@ def state_gap_rows(judged: JudgedRun) -> Iterator[OutsideReportRow]:
         if finding.control is Control.STATE_GAP:
             where = (run.record.stack, run.record.environment)
             row = OutsideReportRow(
-                finding_id(run.id, finding), str(OutsideRowKind.STATE_GAP), seen_at, *where, finding.message
+                finding_id(run.id, finding), str(OutsideRowKind.STATE_GAP), seen_at, *where, finding.fact
             )
             yield with_resolution(judged.store, replace(row, run=run.id))
 
