@@ -30,6 +30,7 @@ QUERIES = {
         *("is:rollback", "is:rolled-back", "is:cause", "is:failure", "is:empty"),
         "env:prod status:failed stack:core-50",
     ),
+    "People": ("author:user0", "person:user0", "person:user399", "user399", "prod"),
     "A commit or pull request": ("commit:{commit}", "pr:{pull_request}"),
     "Terms that match nothing": (
         *("env:none", "stack:none", "status:blocked", "repo:none", "commit:0000000", "pr:1", "actor:none"),

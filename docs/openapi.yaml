@@ -1869,6 +1869,13 @@ paths:
                     oneOf:
                     - type: string
                     - type: 'null'
+                  query:
+                    type: string
+                    description: '`q` as it was read, such as `env:prod` for `prod`.'
+                  warnings:
+                    type: array
+                    items:
+                      type: string
                 required:
                 - results
                 - next
@@ -3265,6 +3272,13 @@ paths:
                     - drift
                     - degraded
                     - commits
+                  query:
+                    type: string
+                    description: '`q` as it was read, such as `env:prod` for `prod`.'
+                  warnings:
+                    type: array
+                    items:
+                      type: string
                 required:
                 - at
                 - window
@@ -4739,6 +4753,13 @@ paths:
                     oneOf:
                     - type: string
                     - type: 'null'
+                  query:
+                    type: string
+                    description: '`q` as it was read, such as `env:prod` for `prod`.'
+                  warnings:
+                    type: array
+                    items:
+                      type: string
                 required:
                 - results
                 - next

@@ -35,6 +35,8 @@ class PagedResults:
         while True:
             size = _PAGE_SIZE if limit is None else min(limit - len(results), _PAGE_SIZE)
             page = connection.get(route, **{**parameters, "limit": str(size)})
+            if not results:
+                report_query_reading(page, parameters.get("q", ""))
             found, more = get_objects(page, "results"), get_text(page, "next")
             results += found
             if not (found and more) or (limit is not None and len(results) >= limit):
@@ -66,6 +68,15 @@ class RunResponse:
         with parsing_response():
             began_at = parse_time(get_text(document, "began_at") or get_text(document, "received_at"))
             return cls(load(Run, document), RecordResponse.read(document), began_at, document.get("late") is True)
+
+
+def report_query_reading(response: Document, typed: str) -> None:
+    """Says how the ledger read a query, if that is not as it was typed, and why it may match too little."""
+    if (read := get_text(response, "query")) and read != typed.strip():
+        print_info(f"Read as: {read}")
+    warnings = response.get("warnings")
+    for warning in warnings if isinstance(warnings, list) else ():
+        warn(str(warning))
 
 
 @contextmanager

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from datetime import datetime, timezone
 from functools import partial
 
 from infraledger.cli.argument_parsing import ActionParser, add_id_argument, id_argument, not_blank
+from infraledger.cli.common_flags import argument_type
 from infraledger.cli.errors import EXIT_OK
 from infraledger.cli.formatting import TableRow, format_section, format_table, shorten
 from infraledger.cli.output import print_line, print_result
 from infraledger.client.api_calls import PagedResults, post_record, report_response
 from infraledger.client.connection import Connection
 from infraledger.client.responses import Document, get_minute, get_objects, get_text
-from infraledger.records.errors import InvalidValueError
 from infraledger.records.incidents import IncidentChange, IncidentEvent
-from infraledger.records.times import EPOCH, parse_duration, parse_time
+from infraledger.records.times import EPOCH
+from infraledger.records.typed_times import parse_unambiguous_time
 
 _ABOUT = """\
 Keeps an incident's runs, cause and notes together. The next plan that changes the same resources
@@ -76,18 +77,15 @@ def _add_event(parser: ArgumentParser, event: IncidentEvent) -> None:
 
 def _add_time(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--at", metavar="TIME", type=_parse_time, help="a time with its zone, or how long ago, such as 20m"
+        "--at",
+        metavar="TIME",
+        type=argument_type(_parse_time),
+        help="a time with its zone, or how long ago, such as 20m",
     )
 
 
 def _parse_time(words: str) -> datetime:
-    try:
-        return max(EPOCH, datetime.now(timezone.utc) - parse_duration(words))
-    except InvalidValueError:
-        try:
-            return parse_time(words.strip())
-        except InvalidValueError as error:
-            raise ArgumentTypeError(f"{error} Or say how long ago, such as 20m.") from None
+    return max(EPOCH, parse_unambiguous_time(words, datetime.now(timezone.utc), zone=None))
 
 
 def _open(flags: Namespace) -> int:

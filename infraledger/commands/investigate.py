@@ -11,6 +11,7 @@ from infraledger.cli.argument_parsing import parse_with_query
 from infraledger.cli.errors import EXIT_OK
 from infraledger.cli.formatting import NOT_RECORDED, format_table
 from infraledger.cli.output import as_json, print_info, print_line
+from infraledger.client.api_calls import report_query_reading
 from infraledger.client.connection import Connection
 from infraledger.client.responses import Document, get_objects, get_text
 
@@ -35,6 +36,7 @@ def main(arguments: list[str]) -> int:
     flags = _parse(arguments)
     asked = {"at": flags.at, "window": flags.window, "q": flags.query, "limit": flags.limit}
     response = Connection.from_flags(flags).get("investigation", **asked)
+    report_query_reading(response, flags.query)
     if flags.json:
         print(as_json(response))
         return EXIT_OK

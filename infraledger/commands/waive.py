@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from contextlib import suppress
 from datetime import datetime, timezone
 
 from infraledger.cli import common_flags
@@ -14,8 +13,8 @@ from infraledger.client.api_calls import PagedResults, post_record, report_respo
 from infraledger.client.connection import Connection
 from infraledger.client.responses import Document, get_minute, get_text
 from infraledger.records.decisions import Revocation, WaiverGrant
-from infraledger.records.errors import InvalidValueError, quoted
-from infraledger.records.times import parse_duration, parse_time
+from infraledger.records.errors import InvalidValueError
+from infraledger.records.typed_times import parse_unambiguous_time
 
 _ABOUT = """\
 Lets a policy fail, for a reason and until a time. An apply that a waiver covers is `excepted`.
@@ -100,14 +99,10 @@ def _check_options(flags: Namespace, what: str, *, needs: tuple[str, ...] = (), 
 
 
 def _expiry(given: str) -> datetime:
-    with suppress(InvalidValueError):
-        return datetime.now(timezone.utc).replace(microsecond=0) + parse_duration(given)
-    with suppress(InvalidValueError):
-        if not given.replace(".", "").isdecimal():  # somebody who types 30 means days, and not epoch seconds
-            return parse_time(given)
-    raise BadInputError(
-        f"--expires: {quoted(given)} is neither a duration, like 30d, nor a time with its zone, like 2027-03-01T00:00Z."
-    )
+    try:
+        return parse_unambiguous_time(given, datetime.now(timezone.utc), zone=None, ahead=True)
+    except InvalidValueError as error:
+        raise BadInputError(f"--expires: {error}") from None
 
 
 def _row(waiver: Document) -> tuple[str, ...]:

@@ -1,10 +1,10 @@
-"""Parses queries for the search box, the API and the command line. docs/query.md explains the language."""
+"""Parses queries. docs/query.md explains the language. What a person typed goes through `plain_input` first."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone, tzinfo
 
 from infraledger.query.query_keys import FREE_TEXT, KEYS, PERIOD_KEYS
@@ -22,7 +22,6 @@ _KEY = re.compile(r"(-(?=\S))?(?:(?!(?i:sha256:|urn:pulumi:|https?://))([A-Za-z]
 # A quote ends only before a space, a comma or the end, so that it can hold an address with quotes of its own.
 _QUOTED = re.compile(r'([^\s,"=]+=)?["“]((?:\\.|[^\\])*?)["”](?=[\s,]|$)', re.DOTALL)
 _BARE = re.compile(r'(?:\["(?:[^"\\]|\\.)*"\]|[^\s,])*', re.DOTALL)
-_TIME_HINT = "Give an age (30m, 24h, 7d), a date (2026-03-31) or a full time."
 
 
 class QueryError(ValueError):
@@ -36,6 +35,7 @@ class QueryTerm:
     key: str
     values: tuple[str, ...]
     negated: bool = False
+    is_quoted: bool = field(default=False, compare=False)  # free text in quotes, which is never read as a name
 
     def matches(self, text: str) -> bool:
         """For something that has exactly one value for this key."""
@@ -82,21 +82,31 @@ def split_query(text: str) -> Iterator[QueryTerm]:
         opening = _KEY.match(rest)
         assert opening  # every part of the pattern is optional
         key = _parse_key(opening[2]) if opening[2] else FREE_TEXT
+        is_quoted = key == FREE_TEXT and rest.startswith(('"', "“"), opening.end())
         values, rest = _split_values(rest[opening.end() :])
         if key and not values:
             raise QueryError(f"{quoted(key + ':')} needs a value, straight after the colon.")
         if values:
-            yield QueryTerm(key, values, negated=bool(opening[1]))
+            yield QueryTerm(key, values, negated=bool(opening[1]), is_quoted=is_quoted)
 
 
 def format_term(term: QueryTerm) -> str:
     """Query text that parses back to this term, whatever its values contain."""
-    return f"{'-' if term.negated else ''}{term.key and term.key + ':'}{','.join(map(_format_value, term.values))}"
+    values = ",".join(map(_quote if term.is_quoted else _format_value, term.values))
+    return f"{'-' if term.negated else ''}{term.key and term.key + ':'}{values}"
+
+
+def format_query(terms: Iterable[QueryTerm]) -> str:
+    return " ".join(map(format_term, terms))
 
 
 def _format_value(value: str) -> str:
     if re.fullmatch(r'[\w*][\w*./@=#+-]*(\[(\d+|"[\w./-]*")\][\w.-]*)*', value):
         return value
+    return _quote(value)
+
+
+def _quote(value: str) -> str:
     return '"' + re.sub(r'(["”\\])', r"\\\1", value) + '"'
 
 
@@ -149,6 +159,6 @@ def _parse_period(term: QueryTerm, now: datetime, zone: tzinfo) -> Period:
     """Of several times, uses the one that gives the longest period, because a comma means OR."""
     is_until = term.key == "until"
     time_of_day = timedelta(days=1 if is_until else 0)  # `until` includes the whole of a date
-    moments = [parse_typed_time(value, now, zone, hint=_TIME_HINT, time_of_day=time_of_day).at for value in term.values]
+    moments = [parse_typed_time(value, now, zone, time_of_day=time_of_day).at for value in term.values]
     moment = max(moments) if is_until else min(moments)
     return Period(until=moment) if is_until != term.negated else Period(since=moment)

@@ -16,6 +16,7 @@ from infraledger.query.search_terms import (
     run_identifiers,
     search_terms,
     searchable_text,
+    term_globs,
     term_text,
 )
 from infraledger.records import globs
@@ -56,10 +57,9 @@ class RunMatcher:
         values = [storable(value) for value in term.values]
         if term.key == FREE_TEXT:
             return self._has_words(values)
-        patterns = value_globs(term.key, values)
         if term.key == "resource":
-            return _any_match(patterns, self._addresses)
-        return _any_match([term_text(term.key, glob) for glob in patterns], self._terms)
+            return _any_match(value_globs(term.key, values), self._addresses)
+        return _any_match(term_globs(term.key, values), self._terms)
 
     def _has_words(self, values: Sequence[str]) -> bool:
         text = searchable_text(self.assessment, self.notes, self._addresses)

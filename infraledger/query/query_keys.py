@@ -68,6 +68,7 @@ class QueryKey:
     parse: Callable[[str], object] | None = None  # validates and normalizes a typed value that is not a glob
     normalize: Callable[[str], str] | None = None  # normalizes any typed value, glob or not
     globs: Callable[[str], Sequence[str]] | None = None  # what a typed value matches, if more than itself
+    any_of: Sequence[str] = ()  # it has no terms of its own, and searches those of these keys
     is_single_valued: bool = False  # every run has exactly one value, so a negated term can use the index
     facet_column: str | None = None  # the column of runs whose most common values the history page counts
     finding_column: str | None = None  # the list of findings searches this column, instead of the finding's run
@@ -224,6 +225,8 @@ KEYS: Mapping[str, QueryKey] = {
         QueryKey("policy", _policies, HelpGroup.CONTROLS, examples=["no-public-ip"]),
         QueryKey("actor", lambda run: [run.row.actor], HelpGroup.PEOPLE, examples=["bob"], facet_column="actor"),
         QueryKey("approver", lambda run: run.row.approvers, HelpGroup.PEOPLE, examples=["carol"]),
+        QueryKey("author", lambda run: run.row.authors, HelpGroup.PEOPLE, examples=["alice"]),
+        QueryKey("person", None, HelpGroup.PEOPLE, examples=["dave"], any_of=("actor", "author", "approver")),
         QueryKey("since", None, HelpGroup.WHEN, examples=["24h"]),
         QueryKey("until", None, HelpGroup.WHEN, examples=["2026-03-31"]),
     )

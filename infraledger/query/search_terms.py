@@ -9,7 +9,7 @@ from infraledger.controls.assessment import Assessment
 from infraledger.engine.cases import RunCase
 from infraledger.engine.evidence import Evidence
 from infraledger.query.grammar import QueryTerm
-from infraledger.query.query_keys import KEYS, SearchableRun
+from infraledger.query.query_keys import KEYS, SearchableRun, value_globs
 from infraledger.records.errors import storable
 from infraledger.reports.history import HistoryRow
 from infraledger.reports.notes import Notes
@@ -23,6 +23,11 @@ _MAX_SEARCHED_LENGTH = 1_000_000
 
 def term_text(key: str, value: str) -> str:
     return f"{key}:{storable(value).lower()}"
+
+
+def term_globs(key: str, values: Iterable[str]) -> list[str]:
+    """The globs over search terms that the typed values of a key stand for."""
+    return [term_text(name, glob) for glob in value_globs(key, values) for name in KEYS[key].any_of or [key]]
 
 
 def search_terms(assessment: Assessment, row: HistoryRow) -> set[str]:

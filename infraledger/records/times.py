@@ -10,6 +10,8 @@ from infraledger.records.errors import InvalidValueError, quoted
 EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 
 UNIT_SECONDS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
+_DURATION_PART = r"([0-9]{1,10} *|an? +)(weeks?|days?|hours?|hrs?|minutes?|mins?|seconds?|secs?|[wdhms])"
+DURATION_PATTERN = rf"(?:{_DURATION_PART} *){{1,5}}"  # in lower case
 _MAX_DURATION_SECONDS = 36525 * 86400
 _EXAMPLE = "2026-03-02T10:04:11Z"
 _EPOCH_SECONDS = re.compile(r"\d+(\.\d+)?", re.ASCII)
@@ -67,14 +69,19 @@ def _microseconds(fraction: str) -> int:
 
 
 def parse_duration(text: str) -> timedelta:
-    """`90m`, `1h30m`, `30d`. A bare number could be in any unit, and is refused."""
-    compact = text.lower().replace(" ", "")
-    if not re.fullmatch(r"([0-9]{1,10}[wdhms]){1,5}", compact):
+    """`90m`, `1h30m`, `30d`, `24 hours`. A bare number could be in any unit, and is refused."""
+    if not re.fullmatch(DURATION_PATTERN, text.lower().strip()):
         raise InvalidValueError(f"{quoted(text)} is not a duration. Write it like 30m, 4h or 90d.")
-    seconds = sum(int(count) * UNIT_SECONDS[unit] for count, unit in re.findall(r"([0-9]+)(.)", compact))
+    seconds = duration_seconds(text)
     if not 0 < seconds <= _MAX_DURATION_SECONDS:
         raise InvalidValueError(f"{quoted(text)} must be more than nothing, and at most 100 years.")
     return timedelta(seconds=seconds)
+
+
+def duration_seconds(text: str) -> int:
+    """For a text that matches DURATION_PATTERN."""
+    parts = re.findall(_DURATION_PART, text.lower())
+    return sum((1 if count.startswith("a") else int(count)) * UNIT_SECONDS[unit[0]] for count, unit in parts)
 
 
 def format_duration(duration: timedelta) -> str:

@@ -71,6 +71,7 @@ class HistoryRow:
     sender: str
     source: str
     index: int
+    authors: list[str]  # of its pull requests
 
 
 def history_row(assessment: Assessment, notes: Notes = ()) -> HistoryRow:
@@ -106,6 +107,7 @@ def history_row(assessment: Assessment, notes: Notes = ()) -> HistoryRow:
         sender=run.effective_entry.context.name,
         source=run.effective_entry.envelope.source,
         index=run.effective_entry.index,
+        authors=list(dict.fromkeys(pull.author for pull in evidence.merged_record.pull_requests if pull.author)),
     )
 
 

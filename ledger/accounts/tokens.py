@@ -1,16 +1,16 @@
 """Token secrets and their expiry. Only hashes are stored, and a fast hash is enough because the secrets are random."""
 
-import re
 import secrets
 from contextlib import suppress
 from datetime import datetime, timedelta
 from hashlib import sha256
 
 from django.db import DatabaseError, connection
+from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
 from infraledger.records.errors import InvalidValueError, quoted
-from infraledger.records.times import parse_duration, parse_time
+from infraledger.records.typed_times import parse_unambiguous_time
 from ledger.accounts.errors import InvalidRequestError, RequestRefusedError
 from ledger.accounts.models import Token
 from ledger.db.expressions import ledger_now
@@ -69,20 +69,14 @@ def _rejection_reason(secret: str) -> str:
 
 
 def parse_expiry(given: str, now: datetime) -> datetime | None:
-    """A duration, a time, or a date, which means its start in UTC. None for “never”."""
+    """A duration, a time, or a date, which means its start in the page's zone, or in UTC. None for “never”."""
     text = given.strip()
     if text.lower() == "never":
         return None
     try:
-        expiry = _parse_time_or_duration(text, now)
+        expiry = parse_unambiguous_time(text, now, timezone.get_current_timezone(), ahead=True)
     except InvalidValueError as error:
         raise InvalidRequestError(f"The expiry does not read: {error}") from None
     if expiry <= now:
         raise InvalidRequestError(f"The expiry {quoted(text)} has already passed.")
     return expiry
-
-
-def _parse_time_or_duration(text: str, now: datetime) -> datetime:
-    if "-" not in text[1:] and not re.fullmatch(r"[0-9]{10}", text):  # ten digits are epoch seconds
-        return now.replace(microsecond=0) + parse_duration(text)
-    return parse_time(f"{text}T00:00:00Z" if re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", text) else text)

@@ -35,13 +35,16 @@ def receipt_response(appended: AppendedEntry, warnings: Sequence[str] = (), **mo
 
 
 def list_response(
-    request: Request, rows: QuerySet[M], documents: Callable[[list[M]], Iterable[JsonObject]]
+    request: Request,
+    rows: QuerySet[M],
+    documents: Callable[[list[M]], Iterable[JsonObject]],
+    more: JsonObject | None = None,
 ) -> Response:
     parameters = request.query_params.copy()
     page = keyset_page(rows, parameters.get("cursor"), min(int_parameter(request, "limit", 50, minimum=1), MAX_RESULTS))
     parameters["cursor"] = page.next_cursor or ""
     following = page.next_cursor and absolute_url(request, f"{request.path}?{parameters.urlencode()}")
-    return Response({"results": list(documents(page.rows)), "next": following})
+    return Response({"results": list(documents(page.rows)), "next": following, **(more or {})})
 
 
 def wants_all(request: Request, default: str) -> bool:

@@ -75,6 +75,14 @@ def page_with(item: JsonObject) -> JsonObject:
     return object_with(results=list_of(item), next=or_null(TEXT))
 
 
+def with_query_fields(schema: JsonObject) -> JsonObject:
+    """Adds the fields that a response has when its request had a query."""
+    properties = schema["properties"]
+    assert isinstance(properties, dict)
+    query = {**TEXT, "description": "`q` as it was read, such as `env:prod` for `prod`."}
+    return {**schema, "properties": {**properties, "query": query, "warnings": list_of(TEXT)}}
+
+
 def state_parameter(default: str) -> OpenApiParameter:
     return OpenApiParameter("state", str, enum=[default, "all"], default=default)
 
@@ -84,11 +92,12 @@ def list_route_schema(
 ) -> Callable[[V], V]:
     """Describes a route that gives a list, a page at a time."""
     limit = OpenApiParameter("limit", int, default=50, description="Up to 1,000.")
+    page = with_query_fields(page_with(item)) if QUERY in parameters else page_with(item)
     return extend_schema(
         operation_id=operation,
         summary=summary,
         parameters=[*parameters, limit, OpenApiParameter("cursor", str, description="Taken from `next`.")],
-        responses=response_schemas({200: OpenApiResponse(page_with(item), "One page.")}, 400, 401, 403),
+        responses=response_schemas({200: OpenApiResponse(page, "One page.")}, 400, 401, 403),
     )
 
 

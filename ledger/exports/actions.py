@@ -33,6 +33,7 @@ from ledger.log.checkpoint_signer import CheckpointSizeError, checkpoint_at
 from ledger.log.models import LogEntry, RedactionRequest
 from ledger.runs.models import RunRow
 from ledger.runs.search import search_runs
+from ledger.runs.typed_queries import read_query
 from ledger.web.time_zones import zone_names
 
 
@@ -74,7 +75,7 @@ def request_export(by: Principal, request: ExportRequest) -> AppendedEntry:
     report, note = _report_name(request), _signed_checkpoint(request.checkpoint)
     checkpoint = Checkpoint.read(note)
     # The default seed comes from the checkpoint, so that the same request at that checkpoint gives the same rows.
-    parameters = _export_parameters(request, report, spare_seed=checkpoint.root.hex()[:16])
+    parameters = _export_parameters(by, request, report, spare_seed=checkpoint.root.hex()[:16])
     appended = _append_export(by, Export(request.format, parameters, checkpoint.size, report), note)
     return replace(appended, warnings=tuple(_warnings(by, request, parameters)))
 
@@ -117,7 +118,7 @@ def _signed_checkpoint(size: int | None) -> str:
         raise _field_error("checkpoint", str(error)) from None
 
 
-def _export_parameters(request: ExportRequest, report: str | None, spare_seed: str) -> ExportParameters:
+def _export_parameters(by: Principal, request: ExportRequest, report: str | None, spare_seed: str) -> ExportParameters:
     now, zone = timezone.now(), _parse_zone(request.zone)
     since, until = (
         _parse_bound("since", request.since, now, zone).since,
@@ -131,7 +132,8 @@ def _export_parameters(request: ExportRequest, report: str | None, spare_seed: s
         )
     seed = (request.seed or spare_seed) if size else None
     try:
-        return resolve_parameters(request.query, now, zone, since=since, until=until, sample_size=size, seed=seed)
+        query = read_query(request.query, by, now, zone).text
+        return resolve_parameters(query, now, zone, since=since, until=until, sample_size=size, seed=seed)
     except QueryError as error:
         raise _field_error("query", str(error)) from None
     except RecordError as error:
@@ -158,6 +160,10 @@ def _parse_zone(typed: str) -> ZoneInfo:
 
 def _warnings(by: Principal, request: ExportRequest, parameters: ExportParameters) -> Iterator[str]:
     terms = parse_query(parameters.query, timezone.now()).terms
+    read = read_query(request.query, by)
+    if read.is_rewritten:
+        yield f"The query was read as {read.text}"
+    yield from read.warnings
     bounds = (Period(since=parameters.since), Period(until=parameters.until))
     if not search_runs(Query(terms, tuple(bound for bound in bounds if bound != Period())), by).exists():
         yield "No run matches this query in this period."

@@ -5,7 +5,6 @@ from django.utils import timezone
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from infraledger.query.grammar import parse_query
 from infraledger.records.decisions import Resolution
 from infraledger.records.json_documents import JsonObject
 from infraledger.records.times import format_time
@@ -17,6 +16,7 @@ from ledger.api.views import ApiView, body_record
 from ledger.findings.actions import resolve_finding
 from ledger.findings.models import FindingRow
 from ledger.findings.queries import newest_open_findings
+from ledger.runs.typed_queries import read_query
 
 _TEXTS = ("id", "control", "stack", "environment", "message")
 _FINDING = object_with(**dict.fromkeys(_TEXTS, TEXT), run=or_null(TEXT), opened_at=TIME)
@@ -28,8 +28,9 @@ class FindingListView(ApiView):
     @list_route_schema("list_findings", "Open findings, newest first", _FINDING, QUERY)
     def get(self, request: Request) -> Response:
         now = timezone.now()
-        rows = newest_open_findings(parse_query(request.query_params.get("q", ""), now), caller(request), now)
-        return list_response(request, rows, lambda page: map(_document, page))
+        read = read_query(request.query_params.get("q", ""), caller(request), now)
+        rows = newest_open_findings(read.query, caller(request), now)
+        return list_response(request, rows, lambda page: map(_document, page), read.response_fields)
 
 
 class ResolveFindingView(ApiView):

@@ -24,7 +24,8 @@ from ledger.runs.search import in_periods, search_runs
 from ledger.waivers.models import WaiverRow
 
 # These keys search the finding itself. All others search the run that it was raised on.
-_COLUMNS = {FREE_TEXT: "message"} | {key.name: key.finding_column for key in KEYS.values() if key.finding_column}
+_COLUMNS = {key.name: key.finding_column for key in KEYS.values() if key.finding_column}
+_TEXT_COLUMNS = ("message", "control", "stack", "environment")  # all that the list shows of a finding
 _CLOSURES = Closure.objects.filter(subject=OuterRef("id"))
 
 
@@ -52,7 +53,7 @@ def newest_open_findings(query: Query, reader: Principal, now: datetime) -> Quer
 def _matching_rows(query: Query, reader: Principal, now: datetime) -> QuerySet[FindingRow]:
     rows = readable(FindingRow.objects.filter(opens_at__lte=now), reader)
     for term in query.terms:
-        condition = _finding_condition(term) if term.key in _COLUMNS else _run_condition(term, reader)
+        condition = _term_condition(term, reader)
         rows = rows.filter(~condition if term.negated else condition)
     return rows.filter(in_periods("opens_at", query.periods)).order_by("-opens_at", "-id")
 
@@ -92,17 +93,22 @@ def resolved_findings(closures: Sequence[Closure]) -> list[ResolvedFinding]:
     ]
 
 
-def _finding_condition(term: QueryTerm) -> Q:
-    globs = [f"*{value}*" if term.key == FREE_TEXT else value for value in term.values]
-    return reduce(operator.or_, (matches_glob(_COLUMNS[term.key], glob) for glob in globs))
-
-
-def _run_condition(term: QueryTerm, reader: Principal) -> Q:
+def _term_condition(term: QueryTerm, reader: Principal) -> Q:
+    if term.key in _COLUMNS:
+        return _matches_any([_COLUMNS[term.key]], term.values)
+    anywhere = [f"*{value}*" for value in term.values]
+    if term.key == FREE_TEXT:
+        closures = Closure.objects.filter(_matches_any(["reason", "by", "how"], anywhere))
+        return _matches_any(_TEXT_COLUMNS, anywhere) | Q(id__in=closures.values("subject"))
     runs = search_runs(Query((QueryTerm(term.key, term.values),)), reader)
-    of_run = Q(Exists(runs.filter(id=OuterRef("run"))))
-    if term.key != "actor":
-        return of_run
-    by_hand = ManualSessionRow.objects.filter(
-        reduce(operator.or_, (matches_glob("person", glob) for glob in term.values))
-    )
-    return of_run | Q(id__in=by_hand.values("id"))
+    condition = Q(Exists(runs.filter(id=OuterRef("run"))))
+    if term.key in ("actor", "author", "person"):
+        condition |= Q(id__in=ManualSessionRow.objects.filter(_matches_any(["person"], term.values)).values("id"))
+    if term.key == "person":
+        resolved_by = Closure.objects.filter(_matches_any(["by"], term.values))
+        condition |= _matches_any(["message"], anywhere) | Q(id__in=resolved_by.values("subject"))
+    return condition
+
+
+def _matches_any(columns: Sequence[str], globs: Sequence[str]) -> Q:
+    return reduce(operator.or_, (matches_glob(column, glob) for column in columns for glob in globs))

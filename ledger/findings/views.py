@@ -13,11 +13,10 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
 from infraledger.controls.drift import find_drift_finding
-from infraledger.query.grammar import Query, QueryError, QueryTerm, format_term, parse_query, split_query
+from infraledger.query.grammar import QueryError, QueryTerm, format_query
 from infraledger.records.decisions import DriftResolution, Resolution
 from infraledger.records.verdicts import Control
 from ledger.accounts.permissions import Permission, requires
-from ledger.accounts.principals import Principal
 from ledger.db.paging import keyset_page
 from ledger.findings.actions import resolve_finding
 from ledger.findings.models import Closure, FindingRow
@@ -35,6 +34,7 @@ from ledger.outside_changes.views import session_context
 from ledger.projections.entry_store import DatabaseEntryStore
 from ledger.runs.filter_links import HistoryFilters
 from ledger.runs.sections import drift_rows
+from ledger.runs.typed_queries import TypedQuery, read_query
 from ledger.web.forms import RecordForm, errors_shown_in, form_status, textarea_field
 from ledger.web.rendering import current_principal, render_page
 from ledger.web.time_zones import in_zone
@@ -65,7 +65,7 @@ class DriftResolutionForm(ResolutionForm):
 class FindingFilters(HistoryFilters):
     @property
     def url(self) -> str:
-        return _list_url(" ".join(map(format_term, self.terms)))
+        return _list_url(format_query(self.terms))
 
     def by_control(self, counts: dict[str, int]) -> list[dict[str, object]]:
         """A link for each control that has findings, which toggles that control and clears any other."""
@@ -88,13 +88,11 @@ def findings(request: HttpRequest) -> HttpResponse:
     text, now, is_resolved = request.GET.get("q", ""), timezone.now(), request.GET.get("state") == "resolved"
     shown = {"query": text, "is_resolved": is_resolved, "is_later_page": "cursor" in request.GET}
     try:
-        query = parse_query(text, now, timezone.get_current_timezone())
+        read = read_query(text, current_principal(request), now)
     except QueryError as error:
         return render_page(request, "findings/list.html", shown | {"error": error}, 400)
-    listed = (_resolved_list_context if is_resolved else _open_list_context)(
-        request, current_principal(request), query, now
-    )
-    return render_page(request, "findings/list.html", shown | listed)
+    listed = (_resolved_list_context if is_resolved else _open_list_context)(request, read, now)
+    return render_page(request, "findings/list.html", shown | listed | {"read": read})
 
 
 @requires(Permission.READ)
@@ -118,8 +116,8 @@ def resolve(request: HttpRequest, id: str) -> HttpResponse:
     return _finding_page(request, row, form)
 
 
-def _open_list_context(request: HttpRequest, reader: Principal, query: Query, now: datetime) -> dict[str, object]:
-    filters = FindingFilters(tuple(split_query(request.GET.get("q", ""))))
+def _open_list_context(request: HttpRequest, read: TypedQuery, now: datetime) -> dict[str, object]:
+    query, reader, filters = read.query, read.reader, FindingFilters(read.terms)
     of_any_control = replace(query, terms=tuple(term for term in query.terms if term.key != "finding"))
     counts = counts_by_control(findings_matching(of_any_control, reader, now))
     count = sum(total for control, total in counts.items() if query_allows_control(query, control))
@@ -128,8 +126,8 @@ def _open_list_context(request: HttpRequest, reader: Principal, query: Query, no
     return {"filters": filters, "controls": filters.by_control(counts), "found": found, "count": count}
 
 
-def _resolved_list_context(request: HttpRequest, reader: Principal, query: Query, now: datetime) -> dict[str, object]:
-    rows = resolutions_matching(query, reader, now)
+def _resolved_list_context(request: HttpRequest, read: TypedQuery, now: datetime) -> dict[str, object]:
+    rows = resolutions_matching(read.query, read.reader, now)
     found = keyset_page(rows, request.GET.get("cursor"), PAGE_SIZE)
     return {"found": found, "resolved": resolved_findings(found.rows), "count": rows.count()}
 

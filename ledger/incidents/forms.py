@@ -1,6 +1,5 @@
 """A form for each kind of incident event."""
 
-from datetime import datetime
 from typing import Any
 
 from django import forms
@@ -11,29 +10,9 @@ from infraledger.records.errors import InvalidValueError
 from infraledger.records.incidents import IncidentChange, IncidentEvent
 from infraledger.records.json_documents import JsonObject
 from infraledger.records.times import parse_time
-from infraledger.records.typed_times import format_typed_time, parse_typed_time
+from infraledger.records.typed_times import format_typed_time
 from ledger.web.forms import RecordForm, name_field, textarea_field
-
-_TIME_HINT = "Write it like 2026-03-02 10:04."
-
-
-class TimeField(forms.Field):
-    """A time in the reader's zone, unless it has an offset. A time that the clocks skip or repeat needs one."""
-
-    def __init__(self, label: str) -> None:
-        widget = forms.TextInput({"placeholder": "Now", "autocomplete": "off"})
-        super().__init__(label=label, required=False, widget=widget)
-
-    def to_python(self, value: Any) -> datetime | None:
-        if not (text := (value or "").strip()):
-            return None
-        try:
-            time = parse_typed_time(text, timezone.now(), timezone.get_current_timezone(), hint=_TIME_HINT)
-        except InvalidValueError:
-            raise forms.ValidationError(_TIME_HINT) from None
-        if time.ambiguous:
-            raise forms.ValidationError("The clocks changed at that hour. Add an offset, such as +01:00.")
-        return time.at
+from ledger.web.time_fields import TimeField
 
 
 def format_local_time(text: str) -> str:

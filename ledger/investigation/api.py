@@ -14,7 +14,18 @@ from infraledger.records.times import format_duration, format_time
 from ledger.accounts.permissions import Permission
 from ledger.api.authentication import caller
 from ledger.api.responses import MAX_RESULTS
-from ledger.api.schema import BOOLEAN, INTEGER, QUERY, TEXT, TIME, list_of, object_with, or_null, response_schemas
+from ledger.api.schema import (
+    BOOLEAN,
+    INTEGER,
+    QUERY,
+    TEXT,
+    TIME,
+    list_of,
+    object_with,
+    or_null,
+    response_schemas,
+    with_query_fields,
+)
 from ledger.api.views import ApiView, absolute_url, int_parameter
 from ledger.investigation.changes import OutsideSuspect
 from ledger.investigation.parameters import parse_parameters
@@ -79,12 +90,15 @@ class InvestigationView(ApiView):
             QUERY,
             OpenApiParameter("limit", int, default=50, description="How many suspects, up to 1,000."),
         ],
-        responses=response_schemas({200: OpenApiResponse(_RESPONSE, "The suspects and their context.")}, 400, 401, 403),
+        responses=response_schemas(
+            {200: OpenApiResponse(with_query_fields(_RESPONSE), "The suspects and their context.")}, 400, 401, 403
+        ),
     )
     def get(self, request: Request) -> Response:
         at, window, query = (request.query_params.get(name, "") for name in ("at", "window", "q"))
         limit = min(int_parameter(request, "limit", 50, minimum=1), MAX_RESULTS)
-        found = investigate(caller(request), parse_parameters(at, window, query, timezone.now()), limit=limit)
+        parameters = parse_parameters(caller(request), at, window, query, timezone.now())
+        found = investigate(caller(request), parameters, limit=limit)
         return Response(_document(request, found))
 
 
@@ -93,6 +107,7 @@ def _document(request: Request, found: Investigation) -> JsonObject:
     return {
         "at": format_time(found.parameters.at),
         "window": format_duration(found.parameters.window),
+        **found.parameters.typed_query.response_fields,
         "total": len(found.suspects),
         "cut": found.is_truncated,
         "suspects": [

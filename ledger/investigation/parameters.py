@@ -3,16 +3,17 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
 
-from infraledger.query.grammar import Query, QueryError, parse_query
+from infraledger.query.grammar import Query, QueryError
 from infraledger.records.errors import InvalidValueError, quoted
 from infraledger.records.times import EPOCH, parse_duration
 from infraledger.records.typed_times import parse_typed_time
 from ledger.accounts.errors import InvalidRequestError
+from ledger.accounts.principals import Principal
+from ledger.runs.typed_queries import TypedQuery, read_query
 
 DEFAULT_WINDOW = timedelta(hours=24)
 MAX_WINDOW = timedelta(days=366)
 
-_TIME_HINT = "Write it like 03:00, 2026-03-02 03:00 or 2h ago."
 _END_OF_DAY = timedelta(days=1, seconds=-1)
 
 
@@ -35,8 +36,12 @@ class ParsedTime:
 class InvestigationParameters:
     parsed_time: ParsedTime
     window: timedelta
-    query: Query
+    typed_query: TypedQuery
     now: datetime
+
+    @property
+    def query(self) -> Query:
+        return self.typed_query.query
 
     @property
     def at(self) -> datetime:
@@ -57,7 +62,9 @@ class InvestigationParameters:
         return self.at + self.window / 8
 
 
-def parse_parameters(at: str, window: str, query: str, now: datetime, zone: tzinfo = UTC) -> InvestigationParameters:
+def parse_parameters(
+    reader: Principal, at: str, window: str, query: str, now: datetime, zone: tzinfo = UTC
+) -> InvestigationParameters:
     """Each may be empty. A time that names no zone is in `zone`."""
     parameter = "at"
     try:
@@ -65,7 +72,7 @@ def parse_parameters(at: str, window: str, query: str, now: datetime, zone: tzin
         parameter = "window"
         duration = _parse_window(window.strip())
         parameter = "q"
-        return InvestigationParameters(parsed_time, duration, parse_query(query, now, zone), now)
+        return InvestigationParameters(parsed_time, duration, read_query(query, reader, now, zone), now)
     except (InvalidValueError, QueryError) as error:
         raise ParameterError(parameter, str(error)) from None
 
@@ -79,9 +86,11 @@ def _parse_window(text: str) -> timedelta:
 
 def _parse_moment(typed: str, now: datetime, zone: tzinfo) -> ParsedTime:
     """Of a time that came twice, uses the second, so that changes before either are included."""
-    time = parse_typed_time(typed, now, zone, hint=_TIME_HINT, time_of_day=_END_OF_DAY)
+    time = parse_typed_time(typed, now, zone, time_of_day=_END_OF_DAY)
     if not EPOCH <= time.at <= now + MAX_WINDOW:
         raise InvalidValueError(f"{quoted(typed)} is before 1970, or more than a year from now.")
+    if typed.lower() == "today":  # the end of the day is still to come
+        return ParsedTime(now)
     if not time.ambiguous:
         return ParsedTime(time.at)
     local = f"{time.ambiguous:%H:%M on %Y-%m-%d}"

@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+from django import forms
 from django.http import HttpRequest, HttpResponse
 from django.urls import path
 from django.utils import timezone
@@ -11,10 +12,13 @@ from django.views.decorators.http import require_safe
 
 from infraledger.records.typed_times import format_typed_time
 from ledger.accounts.permissions import Permission, requires
-from ledger.investigation.links import InvestigationLinks
+from ledger.db.columns import storable
+from ledger.investigation.links import WINDOWS, InvestigationLinks
 from ledger.investigation.parameters import ParameterError, parse_parameters
 from ledger.investigation.queries import investigate
 from ledger.investigation.timeline import timeline_chart
+from ledger.runs.pickers import add_target_pickers, split_picked, with_picked
+from ledger.stacks.known_names import KnownNames
 from ledger.web.rendering import current_principal, render_page
 from ledger.web.time_zones import zone_names
 
@@ -25,18 +29,24 @@ _DEFAULT_SUSPECTS, _MAX_SUSPECTS = 8, 100
 @requires(Permission.READ)
 @require_safe
 def investigation(request: HttpRequest) -> HttpResponse:
-    typed = {name: request.GET.get(name, "").strip() for name in ("at", "window", "q", "tz")}
-    reader, zone = current_principal(request), timezone.get_current_timezone()
-    form = {"typed": typed, "zone": str(zone), "zone_options": _zone_options(str(zone))}
+    names = ("at", "window", "tz") if "everywhere" in request.GET else ("at", "window", "env", "stack", "q", "tz")
+    typed = {"q": ""} | {name: storable(request.GET.get(name, "").strip()) for name in names}
+    reader, zone, query = current_principal(request), timezone.get_current_timezone(), with_picked(typed["q"], typed)
+    known = KnownNames(reader)
+    form = {"typed": typed, "zone": str(zone), "zone_options": _zone_options(str(zone)), "windows": WINDOWS}
     try:
-        parameters = parse_parameters(typed["at"], typed["window"], typed["q"], timezone.now(), zone)
+        parameters = parse_parameters(reader, typed["at"], typed["window"], query, timezone.now(), zone)
     except ParameterError as error:
-        return render_page(request, _TEMPLATE, {**form, "error": error}, 400)
+        return render_page(request, _TEMPLATE, {**form, "pickers": _pickers(known, typed), "error": error}, 400)
     found = investigate(reader, parameters, limit=_MAX_SUSPECTS if request.GET.get("limit") else _DEFAULT_SUSPECTS)
-    links = InvestigationLinks(found, typed)
+    read = parameters.typed_query
+    links = InvestigationLinks(found, {"at": typed["at"], "window": typed["window"], "q": read.text, "tz": typed["tz"]})
+    picked, rest = split_picked(read.terms, known)
     shown_at = format_typed_time(parameters.at, zone, "seconds" if parameters.at.second else "minutes")
     shown = {
-        "typed": {**typed, "at": typed["at"] and shown_at},
+        "typed": {**typed, "at": typed["at"] and shown_at, "q": rest},
+        "pickers": _pickers(known, picked),
+        "read": read,
         "found": found,
         "links": links,
         **({"same_view": links.permanent} if typed["at"] else {}),  # in another zone, 03:00 is another moment
@@ -45,6 +55,12 @@ def investigation(request: HttpRequest) -> HttpResponse:
         "may_open_incident": reader.may(Permission.DECIDE),
     }
     return render_page(request, _TEMPLATE, {**form, **shown})
+
+
+def _pickers(known: KnownNames, picked: dict[str, str]) -> forms.Form:
+    pickers = forms.Form(initial=picked, auto_id="%s")
+    add_target_pickers(pickers, known)
+    return pickers
 
 
 @lru_cache(maxsize=32)

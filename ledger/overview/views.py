@@ -3,11 +3,12 @@ from django.urls import path
 from django.utils import timezone
 from django.views.decorators.http import require_safe
 
-from infraledger.query.grammar import QueryError, parse_query
+from infraledger.query.grammar import QueryError
 from ledger.accounts.permissions import Permission, requires
 from ledger.overview.charts import METRICS, build_chart
 from ledger.overview.queries import RECENT_FAILURES, needs_attention, statistics_by_period
 from ledger.runs.filter_links import HistoryFilters
+from ledger.runs.typed_queries import read_query
 from ledger.web.rendering import current_principal, render_page
 
 # Each period's label, days per bar, and number of bars.
@@ -29,12 +30,14 @@ def overview(request: HttpRequest) -> HttpResponse:
         "bar_is": "day" if days_each == 1 else "week",
     }
     try:
+        read = read_query(text, current_principal(request), now)
         buckets = statistics_by_period(
-            current_principal(request), parse_query(text, now, zone), now, zone, days_each=days_each, count=count
+            current_principal(request), read.query, now, zone, days_each=days_each, count=count
         )
     except QueryError as error:
         return render_page(request, "overview/page.html", context | {"error": error}, 400)
-    charts = [build_chart(metric, buckets, text) for metric in METRICS]
+    context["read"] = read
+    charts = [build_chart(metric, buckets, read.text) for metric in METRICS]
     return render_page(
         request, "overview/page.html", context | {"charts": charts, "first": buckets[0].first, "last": buckets[-1].last}
     )

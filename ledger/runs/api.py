@@ -9,7 +9,6 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from infraledger.engine.merged_runs import MergedRun
-from infraledger.query.grammar import parse_query
 from infraledger.records.json_documents import JsonObject
 from infraledger.records.notes import Note
 from infraledger.records.parser import dump
@@ -26,6 +25,7 @@ from ledger.runs.actions import add_note
 from ledger.runs.models import RunRow, RunSummary
 from ledger.runs.queries import RunDetails, attempts_of_run, rollbacks_of, run_details
 from ledger.runs.search import search_runs
+from ledger.runs.typed_queries import read_query
 
 
 def run_url(request: Request, run_id: object) -> str:
@@ -39,8 +39,9 @@ class RunListView(ApiView):
 
     @list_route_schema("list_runs", "Runs, newest first, without their longer lists", component("ListedRun"), QUERY)
     def get(self, request: Request) -> Response:
-        runs = search_runs(parse_query(request.query_params.get("q", ""), timezone.now()), caller(request))
-        return list_response(request, runs.only("id", "began_at"), lambda page: _summaries(request, page))
+        read = read_query(request.query_params.get("q", ""), caller(request))
+        runs = search_runs(read.query, caller(request)).only("id", "began_at")
+        return list_response(request, runs, lambda page: _summaries(request, page), read.response_fields)
 
 
 class RunDetailView(ApiView):

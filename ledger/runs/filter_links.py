@@ -6,8 +6,8 @@ from urllib.parse import urlencode
 from django.urls import reverse
 from django.utils import timezone
 
-from infraledger.query.grammar import QueryTerm, format_term, split_query
-from infraledger.query.query_keys import PERIOD_KEYS
+from infraledger.query.grammar import QueryTerm, format_query, split_query
+from infraledger.query.plain_input import has_local_time
 from ledger.db.columns import storable
 from ledger.web.time_zones import zone_for_links
 
@@ -64,8 +64,8 @@ class HistoryFilters:
 
     @property
     def _parameters(self) -> str:
-        parameters = {"q": " ".join(map(format_term, self.terms))} if self.terms else {}
-        if zone_for_links() or any(map(_depends_on_zone, self.terms)):
+        parameters = {"q": format_query(self.terms)} if self.terms else {}
+        if zone_for_links() or has_local_time(self.terms):
             parameters["tz"] = timezone.get_current_timezone_name()
         return f"?{urlencode(parameters)}" if parameters else ""
 
@@ -88,11 +88,6 @@ class HistoryFilters:
         is_on = term in self.terms
         kept = [other for other in self.terms if other != term and not _conflicts(other, term)]
         return QuickFilter(label, HistoryFilters(tuple(kept) if is_on else (*kept, term)).url, is_on)
-
-
-def _depends_on_zone(term: QueryTerm) -> bool:
-    """A date or a time of day does, and an age does not."""
-    return term.key in PERIOD_KEYS and any("-" in value or ":" in value for value in term.values)
 
 
 def _conflicts(typed: QueryTerm, chosen: QueryTerm) -> bool:

@@ -13,7 +13,7 @@ from django.utils.cache import add_never_cache_headers
 from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_safe
 
-from infraledger.query.grammar import QueryError, parse_query
+from infraledger.query.grammar import QueryError
 from infraledger.query.query_keys import help_examples
 from infraledger.reports.history import HistoryRow
 from infraledger.reports.spreadsheets import csv_chunks
@@ -27,6 +27,7 @@ from ledger.runs.filter_links import HistoryFilters
 from ledger.runs.models import RunRow
 from ledger.runs.search import newest_first, search_runs
 from ledger.runs.search_box import completions, facets_of
+from ledger.runs.typed_queries import read_query
 from ledger.users.tokens import starter_token
 from ledger.web.rendering import current_principal, render_page
 
@@ -41,25 +42,29 @@ _INCOMPLETE_NOTICE = "INCOMPLETE: this download broke off before its last row. {
 @require_safe
 def history(request: HttpRequest) -> HttpResponse:
     query, cursor = request.GET.get("q", ""), request.GET.get("cursor")
+    reader = current_principal(request)
     form = {"query": query, "help_examples": _HELP_EXAMPLES}
     try:
-        runs = _matching_runs(request)
+        read = read_query(query, reader)
     except QueryError as error:
         return render_page(request, "runs/history/list.html", form | {"error": error, "filters": HistoryFilters()}, 400)
+    runs = search_runs(read.query, reader)
     facets = facets_of(runs)
     listed = runs if cursor else newest_first().filter(pk__in=facets.newest[: PAGE_SIZE + 1])
     found = keyset_page(listed, cursor, PAGE_SIZE)
     if not found.rows and not RunRow.objects.exists():
         return first_run_page(request)
     counted = {"count": facets.count, "is_capped": facets.is_capped, "facets": facets}
-    shown = {"filters": HistoryFilters.of(query), "found": found, "is_later_page": bool(cursor)}
+    shown = {"read": read, "filters": HistoryFilters(read.terms), "found": found, "is_later_page": bool(cursor)}
     return render_page(request, "runs/history/list.html", form | shown | counted)
 
 
 @requires(Permission.READ)
 @require_safe
 def history_as_csv(request: HttpRequest) -> StreamingHttpResponse:
-    response = StreamingHttpResponse(history_download(_matching_runs(request)), content_type="text/csv; charset=utf-8")
+    reader = current_principal(request)
+    runs = search_runs(read_query(request.GET.get("q", ""), reader).query, reader)
+    response = StreamingHttpResponse(history_download(runs), content_type="text/csv; charset=utf-8")
     name = f"infraledger-runs-{timezone.now():%Y%m%d-%H%M}.csv"
     response["Content-Disposition"] = str(content_disposition_header(as_attachment=True, filename=name))
     return response
@@ -69,13 +74,6 @@ def history_as_csv(request: HttpRequest) -> StreamingHttpResponse:
 @require_safe
 def suggestions(request: HttpRequest) -> JsonResponse:
     return JsonResponse({"queries": completions(request.GET.get("q", ""))})
-
-
-def _matching_runs(request: HttpRequest) -> QuerySet[RunRow]:
-    return search_runs(
-        parse_query(request.GET.get("q", ""), timezone.now(), timezone.get_current_timezone()),
-        current_principal(request),
-    )
 
 
 def first_run_page(request: HttpRequest) -> HttpResponse:

@@ -174,7 +174,6 @@ def _context_columns(evidence: Evidence) -> dict[str, object]:
     services = merged.dependencies
     return {
         "changes_something": changed_something(evidence),
-        "authors": list(dict.fromkeys(pull.author for pull in merged.pull_requests if pull.author)),
         "first_planned_at": min((run.began_at for run in plans), default=None),
         "state_key": (merged.state and merged.state.key) or "",
         "depends_on": sorted({stack for record in records for stack in record.depends_on}),

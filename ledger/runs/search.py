@@ -19,7 +19,7 @@ from infraledger.query.query_keys import (
     computed_flags_in,
     value_globs,
 )
-from infraledger.query.search_terms import pasted_identifiers, pasted_terms, term_text
+from infraledger.query.search_terms import pasted_identifiers, pasted_terms, term_globs, term_text
 from infraledger.records import globs
 from infraledger.records.runs import Phase, Status
 from infraledger.reports.history import RunFlag
@@ -119,7 +119,7 @@ def _is_rare(predicates: Sequence[_Predicate]) -> bool:
 
 
 def _has_term(key: str, values: Sequence[str]) -> _Predicate:
-    patterns = [term_text(key, glob) for glob in value_globs(key, values)]
+    patterns = term_globs(key, values)
     ids = [hash64(pattern) for pattern in patterns if "*" not in pattern]
     common = []
     for glob in (pattern for pattern in patterns if "*" in pattern):

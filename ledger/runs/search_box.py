@@ -68,6 +68,10 @@ def _value_completions(key: str, prefix: str) -> Sequence[str]:
             return []
         resources = ResourceAddress.objects.filter(matches_glob("address", f"*{prefix}*"))
         return sorted(resources.values_list("address", flat=True)[:MAX_COMPLETIONS])
+    return sorted({value for name in KEYS[key].any_of or [key] for value in _stored_values(name, prefix)})
+
+
+def _stored_values(key: str, prefix: str) -> list[str]:
     terms = SearchTerm.objects.alias(head=Left("text", TERM_PREFIX_LENGTH)).order_by("head")
     terms = terms.filter(head__startswith=f"{key}:{prefix}"[:TERM_PREFIX_LENGTH])
     return [text.partition(":")[2] for text in terms.values_list("text", flat=True)[:MAX_COMPLETIONS]]

@@ -22,7 +22,7 @@ from ledger.db.columns import hash64, storable
 from ledger.log.errors import LogCorruptError
 from ledger.templatetags.values import NOT_RECORDED
 from ledger.web.rendering import NumberedPage, numbered_page
-from ledger.web.time_zones import in_zone, zone_for_links
+from ledger.web.time_zones import in_zone
 
 register = template.Library()
 register.filter(in_zone)
@@ -71,9 +71,8 @@ def run_url(identity: object) -> str:
 
 @register.simple_tag
 def zone_field() -> str:
-    """Keeps the page's time zone through a search form."""
-    name = zone_for_links()
-    return format_html('<input type="hidden" name="tz" value="{}">', name) if name else ""
+    """Puts the page's zone, even UTC, in a search's URL, so that its dates mean the same to whoever is sent it."""
+    return format_html('<input type="hidden" name="tz" value="{}">', timezone.get_current_timezone_name())
 
 
 @register.filter

@@ -1,10 +1,7 @@
 """The register of waivers: listing, granting and revoking."""
 
-import re
-from datetime import datetime
 from typing import Any
 
-from django import forms
 from django.contrib import messages
 from django.db.models import Count, Q
 from django.http import HttpRequest, HttpResponse, QueryDict
@@ -14,9 +11,7 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
 from infraledger.records.decisions import Revocation, WaiverGrant
-from infraledger.records.errors import InvalidValueError, quoted
-from infraledger.records.times import format_time, parse_duration, parse_time
-from infraledger.records.typed_times import instants_at
+from infraledger.records.times import format_time
 from ledger.accounts.errors import ForbiddenError
 from ledger.accounts.permissions import Permission, requires
 from ledger.stacks.targets import known_environments
@@ -33,11 +28,11 @@ from ledger.web.forms import (
     textarea_field,
 )
 from ledger.web.rendering import current_principal, flash_result, numbered_page, render_page
+from ledger.web.time_fields import TimeField
 
 PAGE_SIZE = 50
 
 _PREFILLED = ("policy", "environment", "stack", "resource", "message")
-_ZONELESS = re.compile(r"\d{4}-\d\d-\d\d([T ]+\d\d:\d\d(:\d\d)?)?", re.ASCII | re.IGNORECASE)
 
 
 class WaiverGrantForm(RecordForm[WaiverGrant]):
@@ -55,7 +50,7 @@ class WaiverGrantForm(RecordForm[WaiverGrant]):
         placeholder="Filled in where it is needed",
     )
     reason = textarea_field("Reason", "Why the failure is acceptable, and what will end it.")
-    expires_at = name_field("Expires")
+    expires_at = TimeField("Expires", ahead=True)
 
     def __init__(self, data: QueryDict | None = None, initial: dict[str, Any] | None = None) -> None:
         super().__init__(data, initial=initial)
@@ -65,10 +60,7 @@ class WaiverGrantForm(RecordForm[WaiverGrant]):
         )
 
     def clean_expires_at(self) -> str:
-        try:
-            return format_time(_expiry(self.cleaned_data["expires_at"], timezone.now()))
-        except InvalidValueError as field_error:
-            raise forms.ValidationError(str(field_error)) from None
+        return format_time(self.cleaned_data["expires_at"])
 
 
 class RevocationForm(RecordForm[Revocation]):
@@ -129,29 +121,6 @@ def _waiver_page(request: HttpRequest, identity: str, form: RevocationForm) -> H
     [found] = waiver_details([waiver_by_id(reader, identity)])
     context = {"waiver": found, "state": found.state(timezone.now()), "applies": applies_using(reader, found.row)}
     return render_page(request, "waivers/page.html", context | {"form": form}, form_status(form))
-
-
-def _expiry(text: str, now: datetime) -> datetime:
-    """A time with no zone is in the reader's, as the field's label says."""
-    if _ZONELESS.fullmatch(text):
-        return _in_readers_zone(text)
-    if "-" in text[1:]:
-        return parse_time(text)
-    if re.fullmatch(r"[0-9 wdhms]+", text, re.IGNORECASE):
-        return now.replace(microsecond=0) + parse_duration(text)
-    raise InvalidValueError(f"{quoted(text)} is neither a duration such as 30d, nor a date such as 2027-03-31.")
-
-
-def _in_readers_zone(text: str) -> datetime:
-    try:
-        instants = instants_at(parse_time(f"{text} UTC").replace(tzinfo=None), timezone.get_current_timezone())
-    except OverflowError:
-        raise InvalidValueError(f"{quoted(text)} is past the end of the calendar.") from None
-    if len(instants) != 1:
-        raise InvalidValueError(
-            f"The clocks change at {quoted(text)}. Give a time with its offset, such as 02:30+01:00."
-        )
-    return instants[0]
 
 
 urlpatterns = [

@@ -52,7 +52,7 @@ def test_the_cause_is_among_the_first_three_suspects_two_clicks_from_signing_in(
     shown = among_the_first_three(browser, cause).inner_text()
     assert [words for words in INCIDENTS[title] if words not in shown] == []
 
-    ask(browser, "Where, if you know", "stack:checkout env:prod")
+    ask(browser, "Anything else", "stack:checkout env:prod")
     assert "Upstream: checkout depends on" in among_the_first_three(browser, cause).inner_text()
     narrowed = browser.url
     browser.locator(f'.track a[href*="{cause}"] g').click(force=True)

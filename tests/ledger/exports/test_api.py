@@ -88,7 +88,10 @@ def test_a_bad_request_names_its_field_and_adds_no_entry(auditor, asked, pointer
 
 def test_a_query_that_matches_nothing_is_warned_of(ci, exporter):
     ci.record()
-    assert exporter.ask(query="env:prd")["warnings"] == ["No run matches this query in this period."]
+    assert exporter.ask(query="env:prd")["warnings"] == [
+        "No run has been recorded for the environment “prd”. Did you mean “prod”?",
+        "No run matches this query in this period.",
+    ]
     assert exporter.ask(query="env:prod")["warnings"] == []
 
 

@@ -4,13 +4,14 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from infraledger.records.times import format_time
+from ledger.accounts.principals import SERVER
 from ledger.investigation.parameters import ParameterError, parse_parameters
 
 NOW = datetime(2026, 11, 2, 9, tzinfo=UTC)
 
 
 def ask(at="", window="", query=""):
-    return parse_parameters(at, window, query, NOW, ZoneInfo("Europe/Berlin"))
+    return parse_parameters(SERVER, at, window, query, NOW, ZoneInfo("Europe/Berlin"))
 
 
 def test_with_nothing_given_it_is_the_last_day():

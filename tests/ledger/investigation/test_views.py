@@ -39,7 +39,7 @@ def test_a_local_time_is_read_in_the_readers_zone_and_links_keep_the_moment(ci, 
     record(ci)
     shown = viewer.open("/investigate", at="2026-03-02 04:00", tz="Europe/Berlin", q="env:prod")
     assert "2026-03-02 04:00:00 CET" in shown.text
-    assert shown.links("6 hours") == [f"/investigate?at={BROKE}&window=6h&q=env:prod&tz=Europe%2FBerlin"]
+    assert shown.links("2026-03-02 04:00:00 CET") == [f"/investigate?at={BROKE}&q=env:prod&tz=Europe%2FBerlin"]
 
 
 def test_the_hour_that_came_twice_is_said_and_survives_the_form(viewer):
@@ -68,7 +68,7 @@ def test_each_empty_answer_says_what_to_try(ci, viewer):
     assert "Nothing has been recorded yet" in viewer.open("/investigate").text
     record(ci)
     assert "No stack matches" in viewer.open("/investigate", q="stack:netwrok").text
-    assert viewer.open("/investigate").links("Look back 3 days") == ["/investigate?window=3d"]
+    assert 'name="window" value="3 days">Look back 3 days' in viewer.open("/investigate").html
 
 
 def test_a_mistake_is_named_and_what_was_typed_is_kept(viewer):

@@ -34,7 +34,7 @@ def test_expiry_is_a_duration_a_date_or_a_time(given, expiry):
 
 @pytest.mark.parametrize(
     ("given", "cause"),
-    [("90", "not a duration"), ("", "not a duration"), ("2029-12-31", "passed"), ("2030-02-30", "calendar")],
+    [("90", "Write it like 30d"), ("", "Write it like 30d"), ("2029-12-31", "passed"), ("2030-02-30", "calendar")],
 )
 def test_bad_expiry_names_its_cause(given, cause):
     with pytest.raises(InvalidRequestError, match=cause):
@@ -43,7 +43,7 @@ def test_bad_expiry_names_its_cause(given, cause):
 
 def test_page_makes_a_token_that_expires(viewer):
     fields = {"name": "laptop", "environment": "*", "stack": "*"}
-    assert "not a duration" in fault_beside(viewer.submit("/settings/tokens", expires="soon", **fields), "expires")
+    assert "Write it like 30d" in fault_beside(viewer.submit("/settings/tokens", expires="soon", **fields), "expires")
     (row,) = viewer.submit("/settings/tokens", expires="30d", **fields).rows("tokens")
     assert ("expires" in row, "no use recorded" in row) == (True, True)
     assert round((Token.objects.get().expires_at - timezone.now()) / timedelta(days=1)) == 30

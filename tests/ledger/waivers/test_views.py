@@ -52,8 +52,8 @@ def test_a_duration_runs_from_now(admin):
 @pytest.mark.parametrize(
     ("typed", "fault"),
     [
-        ("30", "is not a duration"),
-        ("next week", "is neither a duration"),
+        ("30", "is not a time. Write it like 30d"),
+        ("next week", "is not a time. Write it like 30d"),
         ("2099-02-30", "is not a time in the calendar"),
         ("2020-01-01", "has already passed"),
     ],

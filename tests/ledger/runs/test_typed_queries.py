@@ -1,0 +1,75 @@
+"""Plain input means the same on every page and route that takes a query."""
+
+import csv
+
+import pytest
+
+from ledger.accounts.principals import SERVER
+from ledger.runs.typed_queries import read_query
+from tests.support.records import failure
+
+
+@pytest.fixture(autouse=True)
+def history(ci):
+    code = [{"number": 7, "author": "Alice"}]
+    ci.record(key="a", environment="prod", intent="Add a subnet", pull_requests=code, actor="bot")
+    ci.record(key="b", environment="dev", stack="edge", intent="Copy prod", policy_results=[failure("no-ip")])
+
+
+@pytest.mark.parametrize(
+    ("typed", "read", "intents"),
+    [
+        ("PROD", "env:PROD", ["Add a subnet"]),
+        ('"prod"', '"prod"', ["Copy prod"]),
+        ("edge", "stack:edge", ["Copy prod"]),
+        ("alice", "person:alice", ["Add a subnet"]),
+        ("bot", "person:bot", ["Add a subnet"]),
+        ("author:alice", "author:alice", ["Add a subnet"]),
+        ("author:bot", "author:bot", []),
+        ("subnet", "subnet", ["Add a subnet"]),
+        ("env:prod OR env:dev", "env:prod,dev", ["Add a subnet", "Copy prod"]),
+        ("prod since:2001-01-01 12:00", 'env:prod since:"2001-01-01 12:00"', ["Add a subnet"]),
+    ],
+)
+def test_the_api_says_how_it_read_the_query(auditor, typed, read, intents):
+    response = auditor.get("/runs", q=typed).json()
+    assert (response["query"], sorted(found["intent"] for found in response["results"])) == (read, intents)
+
+
+@pytest.mark.parametrize("path", ["/", "/findings", "/overview", "/investigate"])
+def test_each_page_says_how_it_read_the_query_and_warns_of_a_mistyped_name(viewer, path):
+    assert "Read as env:prod · Search the text instead" in viewer.open(path, q="prod").text
+    assert "Read as" not in viewer.open(path, q="env:prod").text
+    assert "for the environment “prdo”. Did you mean “prod”?" in viewer.open(path, q="env:prdo").text
+
+
+def test_a_word_in_quotes_stays_text_through_the_pages_links(viewer):
+    [as_text] = viewer.open("/", q="prod").links("Search the text instead")
+    [narrowed] = viewer.open("/" + as_text).links("Applies")
+    assert narrowed == "/?q=%22prod%22+phase%3Aapply"
+
+
+def test_terms_that_never_meet_are_pointed_out():
+    [warning] = read_query("env:prod env:dev", SERVER).warnings
+    assert warning == "No run can match “env:prod env:dev”. For either, write env:prod,dev."
+    assert read_query("env:prod,dev env:dev -env:prod stack:e*", SERVER).warnings == []
+
+
+def test_a_scoped_token_learns_no_name_outside_its_scope(ledger):
+    response = ledger.person("sam", "viewer", environment="dev").get("/runs", q="prod alice env:prdo").json()
+    assert (response["query"], "Did you mean" in response["warnings"][0]) == ("prod alice env:prdo", False)
+
+
+def test_the_csv_names_the_authors(viewer):
+    body = b"".join(viewer.client.get("/runs.csv", {"q": "prod"}).streaming_content).decode("utf-8-sig")
+    assert [row["authors"] for row in csv.DictReader(body.splitlines())] == ["Alice"]
+
+
+@pytest.mark.parametrize(("words", "count"), [("policy-failed", 1), ("edg", 1), ("no-ip dev", 1), ("drift", 0)])
+def test_findings_match_the_words_that_the_list_shows(auditor, words, count):
+    assert len(auditor.get("/findings", q=words).json()["results"]) == count
+
+
+def test_an_export_stores_the_query_as_it_was_read(auditor):
+    made = auditor.post("/exports", {"format": "csv", "query": "prod OR dev"}).json()
+    assert auditor.get(f"/exports/{made['id']}").json()["parameters"]["query"] == "env:prod,dev"
