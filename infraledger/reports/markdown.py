@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from urllib.parse import quote
 
 _MAX_LENGTH = 1_000
@@ -24,6 +25,13 @@ def text(value: str) -> str:
 def code(value: str) -> str:
     line = _one_line(value)
     return f"`{line}`" if line and not _UNSAFE_AS_CODE.search(line) else text(line)
+
+
+def code_block(lines: Iterable[str], language: str) -> list[str]:
+    """Its fence is longer than any in the lines, so that none can end it."""
+    inside = [_UNPRINTABLE.sub("\ufffd", line.expandtabs()) for line in lines]
+    fence = "`" * max([3, *(len(run) + 1 for line in inside for run in re.findall("`+", line))])
+    return [fence + language, *inside, fence]
 
 
 def link(label: str, url: str | None) -> str | None:

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 
 from infraledger.controls.assessment import Assessment
 from infraledger.engine.waivers import EffectiveWaiver
-from infraledger.records.quantities import format_short_duration
+from infraledger.records.plans import Change
+from infraledger.records.quantities import format_short_duration, pluralize
+from infraledger.records.values import ValueChange, by_address
 from infraledger.records.verdicts import Finding
 from infraledger.reports.incidents import IncidentReport, InvolvedRun, RunRole, TimelineEvent
-from infraledger.reports.markdown import code, link, text
+from infraledger.reports.markdown import code, code_block, link, text
+from infraledger.reports.value_diffs import diff_lines
 
 NOT_RECORDED = "not recorded"
 
 _MAX_CHANGES = 20
+_MAX_DIFF_LINES = 50  # of each change
 _WIDTH = 900  # lines are wrapped here, because `text` truncates longer ones
 
 
@@ -26,6 +30,7 @@ class PostMortem:
     assessments: Mapping[str, Assessment]  # of the causes, by id
     zone: tzinfo
     address: str  # the ledger's public URL
+    values: Mapping[str, Sequence[ValueChange]]  # of the causes' `listed_changes`, by id
 
     def markdown(self) -> str:
         report, title = self.report, text(self.report.incident.title)
@@ -76,6 +81,8 @@ class PostMortem:
             *_nested_list("Waivers", map(self._waiver, assessment.case.waivers)),
             *_nested_list("Changes", _change_lines(assessment)),
         ]
+        if lines := list(_diff(assessment, self.values[row.id])):
+            yield code_block(lines, "diff")
 
     def _waiver(self, known: EffectiveWaiver) -> str:
         waiver = known.waiver
@@ -124,12 +131,30 @@ def _finding_line(finding: Finding) -> str:
     return f"{code(str(finding.control))}{' (excepted)' if finding.excepted else ''}: {text(finding.message)}"
 
 
-def _change_lines(assessment: Assessment) -> Iterator[str]:
+def listed_changes(assessment: Assessment) -> list[Change]:
+    """The changes of a cause that a post-mortem lists."""
+    return sorted(_changes(assessment), key=lambda change: (not change.destroys, change.is_output))[:_MAX_CHANGES]
+
+
+def _changes(assessment: Assessment) -> Sequence[Change]:
     plan = assessment.evidence.plan
-    changes = sorted((plan and plan.changes) or (), key=lambda change: (not change.destroys, change.is_output))
-    yield from (f"{text(change.action)} {code(change.address)}" for change in changes[:_MAX_CHANGES])
-    if changes[_MAX_CHANGES:]:
-        yield f"and {len(changes) - _MAX_CHANGES:,} more"
+    return (plan and plan.changes) or ()
+
+
+def _change_lines(assessment: Assessment) -> Iterator[str]:
+    yield from (f"{text(change.action)} {code(change.address)}" for change in listed_changes(assessment))
+    if others := _changes(assessment)[_MAX_CHANGES:]:
+        yield f"and {len(others):,} more"
+
+
+def _diff(assessment: Assessment, values: Sequence[ValueChange]) -> Iterator[str]:
+    planned = by_address(value for value in values if not value.drift)
+    for change in listed_changes(assessment):
+        if lines := diff_lines(value for value in planned.get(change.address, ()) if value.deposed == change.deposed):
+            yield f"# {change.action} {change.address}"
+            yield from map(str, lines[:_MAX_DIFF_LINES])
+            if others := lines[_MAX_DIFF_LINES:]:
+                yield f"  # and {pluralize(len(others), 'more line')}"
 
 
 def _blockquote(words: str | None, indent: str = "") -> Iterator[str]:

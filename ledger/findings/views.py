@@ -35,6 +35,8 @@ from ledger.projections.entry_store import DatabaseEntryStore
 from ledger.runs.filter_links import HistoryFilters
 from ledger.runs.sections import drift_rows
 from ledger.runs.typed_queries import TypedQuery, read_query
+from ledger.values.diffs import RunDiffs
+from ledger.values.queries import values_of_run
 from ledger.web.forms import RecordForm, errors_shown_in, form_status, textarea_field
 from ledger.web.rendering import current_principal, render_page
 from ledger.web.time_zones import in_zone
@@ -140,7 +142,8 @@ def _finding_page(request: HttpRequest, row: FindingRow, form: ResolutionForm) -
     calls = session_context(request, ManualSessionRow.objects.get(id=row.id)) if is_outside else {}
     if row.control == Control.DRIFT and (drift := find_drift_finding(DatabaseEntryStore(), row, str(row.id))):
         form.initial["check"] = drift.check.id
-        context |= {"drift": drift_rows(drift.changes), "record": drift.check.record}
+        diffs = RunDiffs(values_of_run(current_principal(request), drift.check.id, drift.check.record))
+        context |= {"drift": drift_rows(drift.changes), "record": drift.check.record, "run_diffs": diffs}
     return render_page(request, "findings/page.html", context | calls, form_status(form))
 
 

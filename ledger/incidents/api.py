@@ -108,7 +108,7 @@ class IncidentExportView(ApiView):
     )
     def get(self, request: Request, id: str) -> HttpResponse:
         markdown = post_mortem_markdown(
-            incident_report(caller(request), id), _zone(request), absolute_url(request, "/")
+            caller(request), incident_report(caller(request), id), _zone(request), absolute_url(request, "/")
         )
         return HttpResponse(markdown, content_type="text/markdown; charset=utf-8")
 

@@ -19,13 +19,17 @@ from infraledger.reports.incidents import (
     RunRole,
     load_incident,
 )
-from infraledger.reports.post_mortem import PostMortem
+from infraledger.reports.post_mortem import PostMortem, listed_changes
 from ledger.accounts.principals import Principal
 from ledger.accounts.scope import get_by_id_prefix, readable
 from ledger.break_glass.queries import load_break_glasses, runs_covered_by
 from ledger.incidents.models import IncidentRow, IncidentRun
 from ledger.projections.entry_store import DatabaseEntryStore
 from ledger.runs.models import RunRow
+from ledger.values.diffs import RunDiffs
+from ledger.values.queries import values_of_first_resources, values_of_resources
+
+_RESOURCES_WITH_VALUES = 5
 
 
 @dataclass(frozen=True)
@@ -84,10 +88,18 @@ def incident_report(reader: Principal, id_or_prefix: str) -> IncidentReport:
     return IncidentReport(incident, list(_involved_runs(incident, runs, under)), break_glass)
 
 
-def post_mortem_markdown(report: IncidentReport, zone: tzinfo, address: str) -> str:
+def post_mortem_markdown(reader: Principal, report: IncidentReport, zone: tzinfo, address: str) -> str:
     store = DatabaseEntryStore()
     causes = {run.id: assess(store, run) for run in store.runs(cause.row.id for cause in report.causes)}
-    return PostMortem(report, causes, zone, address.rstrip("/")).markdown()
+    addresses = {change.address for cause in causes.values() for change in listed_changes(cause)}
+    found = values_of_resources(reader, list(map(UUID, causes)), addresses)
+    values = {str(run): of_run.changes for run, of_run in found.items()}
+    return PostMortem(report, causes, zone, address.rstrip("/"), values).markdown()
+
+
+def causes_with_diffs(reader: Principal, report: IncidentReport) -> list[tuple[InvolvedRun, RunDiffs]]:
+    found = values_of_first_resources(reader, [UUID(cause.row.id) for cause in report.causes], _RESOURCES_WITH_VALUES)
+    return [(cause, RunDiffs(found[UUID(cause.row.id)])) for cause in report.causes]
 
 
 def _visible_runs(reader: Principal) -> QuerySet[RunRow]:

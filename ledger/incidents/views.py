@@ -19,7 +19,13 @@ from ledger.accounts.permissions import Permission, requires
 from ledger.db.paging import keyset_page
 from ledger.incidents.actions import change_incident, open_incident
 from ledger.incidents.forms import EVENT_FORMS, IncidentEventForm, OpenIncidentForm, format_local_time
-from ledger.incidents.queries import incident_report, incident_summaries, post_mortem_markdown, visible_incidents
+from ledger.incidents.queries import (
+    causes_with_diffs,
+    incident_report,
+    incident_summaries,
+    post_mortem_markdown,
+    visible_incidents,
+)
 from ledger.stacks.targets import known_environments
 from ledger.web.forms import errors_shown_in, form_methods, form_status, post_data
 from ledger.web.rendering import current_principal, public_url, render_page
@@ -69,6 +75,7 @@ def show_or_update_incident(request: HttpRequest, id: str) -> HttpResponse:
     forms = {event: form(initial={"run": request.GET.get("run")}) for event, form in EVENT_FORMS.items()}
     context = {
         "report": report,
+        "causes": causes_with_diffs(reader, report),
         "incident": report.incident,
         "durations": [(name, format_short_duration(duration)) for name, duration in report.durations],
         "investigation": _investigation_query_string(report),
@@ -82,7 +89,9 @@ def show_or_update_incident(request: HttpRequest, id: str) -> HttpResponse:
 @require_safe
 def export(request: HttpRequest, id: str) -> HttpResponse:
     report = incident_report(current_principal(request), id)
-    markdown = post_mortem_markdown(report, timezone.get_current_timezone(), public_url(request))
+    markdown = post_mortem_markdown(
+        current_principal(request), report, timezone.get_current_timezone(), public_url(request)
+    )
     response = HttpResponse(markdown, content_type="text/markdown; charset=utf-8")
     name = f"incident-{report.incident.id[:8]}.md"
     response["Content-Disposition"] = str(content_disposition_header(as_attachment=True, filename=name))

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from uuid import UUID
 
 from django.db import connection
@@ -13,6 +13,7 @@ from infraledger.records.history import PullRequest
 from infraledger.records.parser import load
 from infraledger.records.run_review import Waiver
 from infraledger.records.runs import Run
+from infraledger.records.values import ValueChange
 from infraledger.records.verdicts import Control, Finding
 from infraledger.reports.history import RunFlag
 from ledger.accounts.principals import Principal
@@ -23,6 +24,9 @@ from ledger.investigation.parameters import InvestigationParameters
 from ledger.investigation.ranking import CandidateChange, Suspect, rank_changes
 from ledger.investigation.state_at_time import InvestigationContext, investigation_context
 from ledger.runs.models import RunRow, RunSummary
+from ledger.stacks.models import DriftEpisodeRow
+from ledger.values.diffs import diffs_of_runs
+from ledger.values.queries import Values
 from ledger.waivers.models import WaiverRow, WaiverUse
 
 _MAX_RESOURCES = 4
@@ -53,6 +57,7 @@ class ChangedResource:
     action: str
     outcome: str
     total: int  # how many the run touched in all
+    values: Sequence[ValueChange] = ()
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,8 @@ class SuspectDetails:
     pull_requests: Sequence[PullRequest] = ()
     exceptions: Sequence[Deviation] = ()
     resources: Sequence[ChangedResource] = ()  # the first few: those that failed, then those destroyed
+    values: Values | None = None
+    drifted: Sequence[Sequence[ValueChange]] = ()  # for each of the first resources of the drift that the run noticed
 
     is_outside_change = False
 
@@ -112,16 +119,32 @@ def investigate(reader: Principal, parameters: InvestigationParameters, *, limit
         parameters,
         focus,
         suspects,
-        _with_details(suspects[:limit]),
+        _with_details(reader, suspects[:limit]),
         found.after,
         is_truncated,
         investigation_context(parameters, focus),
     )
 
 
-def _with_details(suspects: list[Suspect | OutsideSuspect]) -> list[SuspectDetails | OutsideSuspect]:
-    of_runs = iter(suspect_details([suspect for suspect in suspects if isinstance(suspect, Suspect)]))
+def _with_details(reader: Principal, suspects: list[Suspect | OutsideSuspect]) -> list[SuspectDetails | OutsideSuspect]:
+    details = suspect_details([suspect for suspect in suspects if isinstance(suspect, Suspect)])
+    of_runs = _with_values(reader, details)
     return [next(of_runs) if isinstance(suspect, Suspect) else suspect for suspect in suspects]
+
+
+def _with_values(reader: Principal, suspects: Sequence[SuspectDetails]) -> Iterator[SuspectDetails]:
+    episodes = DriftEpisodeRow.objects.filter(owner__in=[details.run.id for details in suspects])
+    drifted = {run: addresses[:_MAX_RESOURCES] for run, addresses in episodes.values_list("owner", "resources")}
+    shown = {
+        details.run.id: [*(resource.address for resource in details.resources), *drifted.get(details.run.id, ())]
+        for details in suspects
+    }
+    by_run = diffs_of_runs(reader, shown)
+    for details in suspects:
+        diffs = by_run[details.run.id]
+        resources = [replace(resource, values=diffs.of(resource.address)) for resource in details.resources]
+        drift = diffs.of_drift(drifted.get(details.run.id, ()))
+        yield replace(details, resources=resources, values=diffs.values, drifted=drift)
 
 
 def change_title(change: CandidateChange) -> str:

@@ -134,11 +134,11 @@ def authorship(history: AddressHistory) -> ResourceAuthorship:
     changes: dict[str | None, LastChange] = {}
     ending = None
     for event in resource_events(history, sorted(recent, key=lambda run: (run.began_at, run.pk), reverse=True)):
-        if _took_effect(event) and event.activity.action in (Action.DELETE, Action.FORGET):
+        if took_effect(event) and event.activity.action in (Action.DELETE, Action.FORGET):
             if changes or ending:  # it was recreated by no recorded run, so older events are of another resource
                 break
             ending = event
-        elif _took_effect(event) and event.activity.action in (Action.CREATE, Action.IMPORT):
+        elif took_effect(event) and event.activity.action in (Action.CREATE, Action.IMPORT):
             return ResourceAuthorship(list(changes.values()), event, ending)
         for change in _changes_in(event):
             changes.setdefault(change.attribute, change)
@@ -148,13 +148,13 @@ def authorship(history: AddressHistory) -> ResourceAuthorship:
 def _changes_in(event: ResourceEvent) -> Iterator[LastChange]:
     """Newest first: an apply finds drift before it changes anything."""
     activity = event.activity
-    if _took_effect(event) and activity.action in (Action.UPDATE, Action.REPLACE):
+    if took_effect(event) and activity.action in (Action.UPDATE, Action.REPLACE):
         yield from (LastChange(name, event) for name in activity.attributes or [None])
     if activity.drifted is not None:
         yield from (LastChange(name, event, is_drift=True) for name in activity.drifted or [None])
 
 
-def _took_effect(event: ResourceEvent) -> bool:
+def took_effect(event: ResourceEvent) -> bool:
     """An apply that failed part-way has still made the changes that it reports as done."""
     run, outcome = event.run, event.activity.outcome
     was_done = outcome == ChangeOutcome.DONE if outcome else run.status == Status.SUCCEEDED

@@ -24,6 +24,8 @@ from ledger.accounts.permissions import Permission
 from ledger.db.columns import storable
 from ledger.runs.filter_links import HistoryFilters
 from ledger.runs.side_by_side import side_by_side
+from ledger.values.diffs import RunDiffs
+from ledger.values.queries import values_of_run
 from ledger.web.rendering import current_principal
 
 T = TypeVar("T")
@@ -239,19 +241,21 @@ def _outcome(result: PolicyResult) -> str:
 def sections_context(request: HttpRequest, assessment: Assessment) -> dict[str, object]:
     case, evidence, find = assessment.case, assessment.evidence, request.GET.get("find", "")
     rows = change_rows(evidence.plan, evidence.run.record.result)
-    drift = drift_of_run(case)
+    drift, reader = drift_of_run(case), current_principal(request)
+    diffs = RunDiffs(values_of_run(reader, evidence.run.id, evidence.merged_record))
     return {
         "case": case,
         "evidence": evidence,
         "plan": evidence.plan,
         "filters": HistoryFilters(),
-        "may_waive": current_principal(request).may(Permission.DECIDE),
+        "may_waive": reader.may(Permission.DECIDE),
         "find": find,
         "changes": filter_rows(find, rows),
         "change_count": len(rows),
         "drift": drift_rows(drift.found),
         "ignored_drift": drift_rows(drift.ignored),
-        "comparisons": side_by_side(assessment),
+        "comparisons": side_by_side(reader, assessment, diffs),
+        "run_diffs": diffs,
         "reviews": review_tables(case),
         "policy_results": policy_result_rows(case),
         "policy_totals": policy_totals(evidence),

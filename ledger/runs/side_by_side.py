@@ -2,13 +2,16 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from infraledger.controls.assessment import Assessment
 from infraledger.engine.plan_comparison import PlanComparison
 from infraledger.records.field_types import StrEnum
 from infraledger.records.plans import Change, Plan
 from infraledger.records.verdicts import Control
+from ledger.accounts.principals import Principal
+from ledger.values.diffs import RunDiffs, ValueMismatch
+from ledger.values.queries import values_of_run
 
 
 class ChangeDifference(StrEnum):
@@ -40,6 +43,7 @@ class ChangePair:
     applied: Change | None
     difference: ChangeDifference
     why: str | None = None  # why it is not covered although it looks the same
+    values: ValueMismatch | None = None  # of an uncovered change, if both plans' values are stored
 
     @property
     def is_uncovered(self) -> bool:
@@ -68,7 +72,8 @@ class SideBySide:
 
     @property
     def has_other_digests(self) -> bool:
-        differing = (pair for pair in self.pairs if pair.is_uncovered)
+        """True if it has differences in values that it cannot show."""
+        differing = (pair for pair in self.pairs if pair.is_uncovered and not pair.values)
         return any(
             pair.reviewed and pair.applied and pair.reviewed.digest and pair.applied.digest for pair in differing
         )
@@ -84,7 +89,7 @@ class SideBySide:
         return [(difference, count, _css_classes(difference)) for difference, count in counts.items()]
 
 
-def side_by_side(assessment: Assessment) -> list[SideBySide]:
+def side_by_side(reader: Principal, assessment: Assessment, diffs: RunDiffs) -> list[SideBySide]:
     """One for each reviewed plan that differs. With a plan-mismatch finding, a different plan file is enough."""
     is_mismatch = any(finding.control is Control.PLAN_MISMATCH for finding in assessment.findings)
     differing = [
@@ -95,10 +100,23 @@ def side_by_side(assessment: Assessment) -> list[SideBySide]:
         or (is_mismatch and (comparison.covers_nothing or not comparison.reviewed.is_own))
     ]
     applied = assessment.evidence.plan or Plan()
-    return [
-        SideBySide(f"compared-{place}", comparison, sorted(_pairs(comparison, applied), key=_differences_first))
-        for place, comparison in enumerate(differing, 1)
-    ]
+    sections = []
+    for place, comparison in enumerate(differing, 1):
+        pairs, reviewed = sorted(_pairs(comparison, applied), key=_differences_first), comparison.reviewed
+        if diffs.is_complete and not reviewed.is_own:
+            record = replace(assessment.evidence.merged_record, plan=reviewed.plan)
+            reviewed_diffs = RunDiffs(values_of_run(reader, reviewed.run_id, record))
+            pairs = [_with_values(pair, reviewed_diffs, diffs) for pair in pairs]
+        sections.append(SideBySide(f"compared-{place}", comparison, pairs))
+    return sections
+
+
+def _with_values(pair: ChangePair, reviewed: RunDiffs, applied: RunDiffs) -> ChangePair:
+    if not pair.is_uncovered or not reviewed.is_complete:
+        return pair
+    return replace(
+        pair, values=ValueMismatch.between(reviewed.of_change(pair.reviewed), applied.of_change(pair.applied))
+    )
 
 
 def _pairs(comparison: PlanComparison, applied: Plan) -> Iterator[ChangePair]:

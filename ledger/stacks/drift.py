@@ -1,7 +1,7 @@
 """Drift episodes, and the targets whose drift checks are overdue."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from django.db import connection
@@ -9,6 +9,7 @@ from django.db.models import Count, OuterRef, QuerySet, Subquery
 
 from infraledger.engine.index_keys import RunTimeline, timeline_key
 from infraledger.engine.rulebook import build_rulebook, latest_rules
+from infraledger.records.values import ValueChange
 from ledger.accounts.principals import Principal
 from ledger.accounts.scope import readable
 from ledger.db.columns import hash64
@@ -17,11 +18,14 @@ from ledger.outside_changes.models import ManualSessionRow
 from ledger.outside_changes.queries import likely_causes
 from ledger.projections.entry_store import DatabaseEntryStore
 from ledger.stacks.models import DriftEpisodeRow, TargetRow
+from ledger.values.diffs import diffs_of_runs
+from ledger.values.queries import Values
 
 # The expected interval comes from the longest recent gap, not the usual one, so that a weekend is not overdue.
 _RECENT_CHECKS = 30
 _MIN_CHECKS = 3
 _MIN_OVERDUE_GAP = timedelta(hours=1)
+_RESOURCES_WITH_VALUES = 3
 
 _LONGEST_GAPS = f"""
     SELECT wanted, gap FROM unnest(%s::bigint[]) AS wanted, LATERAL (
@@ -39,6 +43,8 @@ class EpisodeDetails:
     resolution: Closure | None
     ordinal: int  # 3 for its target's third episode
     causes: Sequence[ManualSessionRow]  # the likely ones
+    values: Values | None = None  # of its last check
+    drifted: Sequence[Sequence[ValueChange]] = ()  # for each of its first resources
 
 
 @dataclass(frozen=True)
@@ -72,6 +78,16 @@ def episode_details(rows: Sequence[DriftEpisodeRow]) -> list[EpisodeDetails]:
     ordinals = dict(DriftEpisodeRow.objects.filter(pk__in=[row.pk for row in rows]).values_list("pk", counted))
     causes = likely_causes([row.pk for row in rows])
     return [EpisodeDetails(row, resolutions.get(row.finding), ordinals.get(row.pk, 1), causes[row.pk]) for row in rows]
+
+
+def episodes_with_values(reader: Principal, rows: Sequence[DriftEpisodeRow]) -> list[EpisodeDetails]:
+    shown = {row.last_check: row.resources[:_RESOURCES_WITH_VALUES] for row in rows}
+    by_check = diffs_of_runs(reader, shown)
+    episodes = []
+    for episode in episode_details(rows):
+        check = episode.row.last_check
+        episodes.append(replace(episode, values=by_check[check].values, drifted=by_check[check].of_drift(shown[check])))
+    return episodes
 
 
 def drift_check_statuses(targets: Iterable[TargetRow], now: datetime) -> list[DriftCheckStatus]:

@@ -30,7 +30,7 @@ from ledger.outside_changes.queries import sessions_matched_to
 from ledger.runs.filter_links import HistoryFilters
 from ledger.stacks.actions import assign_state, change_stack
 from ledger.stacks.dependencies import Neighbour, dependency_graph_at, downstream_at, neighbours
-from ledger.stacks.drift import drift_check_statuses, episode_details, visible_episodes
+from ledger.stacks.drift import drift_check_statuses, episodes_with_values, visible_episodes
 from ledger.stacks.promotion import PromotedStack, StackDeployment, promotion_board
 from ledger.stacks.queries import (
     TargetStatus,
@@ -113,8 +113,8 @@ def stack(request: HttpRequest, name: str) -> HttpResponse:
         "findings": list(open_findings_of_stacks(reader, [name], now)[:_RECENT_ROWS]),
         "finding_count": sum(status.open_findings for status in environments),
         "outside": list(sessions_matched_to(reader, stack=name)[:_MAX_EPISODES]),
-        "episodes": episode_details(
-            list(visible_episodes(reader).filter(stack=name).order_by("-ended_at", "-began_at")[:_MAX_EPISODES])
+        "episodes": episodes_with_values(
+            reader, list(visible_episodes(reader).filter(stack=name).order_by("-ended_at", "-began_at")[:_MAX_EPISODES])
         ),
     }
     return render_page(request, "stacks/page.html", context | _dependencies_context(request, environments, now))
@@ -171,9 +171,9 @@ def drift(request: HttpRequest) -> HttpResponse:
     context = {
         "query": query,
         "open_page": still_open,
-        "open": episode_details(list(still_open.rows)),
+        "open": episodes_with_values(reader, list(still_open.rows)),
         "found": ended,
-        "ended": episode_details(ended.rows),
+        "ended": episodes_with_values(reader, ended.rows),
         "is_later_page": bool(cursor),
         "target_count": len(check_statuses),
         "checked_count": len(check_statuses) - len(never),

@@ -1,19 +1,23 @@
 """Reads values. Every read verifies them against the hash in the log, and returns none that fail."""
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from infraledger.records.entries import Entry, of_kind
+from infraledger.records.fields import Record
 from infraledger.records.runs import Run
 from infraledger.records.values import RecordedValues, ValueChange, ValuesDeletion
 from ledger.accounts.principals import Principal
 from ledger.accounts.scope import readable
 from ledger.db.columns import hash64, storable
 from ledger.log.entries import entries_at
-from ledger.values.models import STORED, ResourceValues, RunValues
+from ledger.runs.models import RunRow
+from ledger.values.models import ResourceValues, RunValues
 from ledger.values.storage import HASH_BYTES, document_hash, parse_documents, values_hash
 
 
@@ -52,6 +56,60 @@ def rows_of_run(run_id: str, record: Run) -> QuerySet[RunValues]:
 
 def read_values(row: RunValues) -> Values:
     entries = [stored.read() for stored in entries_at({row.entry, row.deleted_by or row.entry})]
+    stored = ResourceValues.objects.filter(entry=row.entry).order_by("position")
+    documents = dict(stored.values_list("position", "document"))
+    values = _verified_part(row, entries, documents)
+    is_whole = list(documents) == list(range(len(row.hashes) // HASH_BYTES))
+    if values.entry is None or row.deleted_by is not None or (values.state is ValuesState.STORED and is_whole):
+        return values
+    # A purge or a redaction may have committed since the row was read.
+    current = RunValues.objects.filter(run=row.run, plan_hash=row.plan_hash).order_by("entry").first()
+    if current and (current.entry, current.deleted_by) != (row.entry, None):
+        return read_values(current)
+    return Values(ValuesState.ALTERED, (), values.entry)
+
+
+def values_of_resources(reader: Principal, run_ids: Collection[UUID], addresses: Iterable[str]) -> dict[UUID, Values]:
+    """As `values_of_run` for each run, with only these addresses, in a fixed number of queries."""
+    return _partial_values(reader, run_ids, Q(resource__in=list(map(hash64, addresses))))
+
+
+def values_of_first_resources(reader: Principal, run_ids: Collection[UUID], count: int) -> dict[UUID, Values]:
+    return _partial_values(reader, run_ids, Q(position__lt=count))
+
+
+def _partial_values(reader: Principal, run_ids: Collection[UUID], resources: Q) -> dict[UUID, Values]:
+    rows = _rows_by_run(reader, run_ids)
+    stored = ResourceValues.objects.filter(resources, entry__in={row.entry for row in rows.values()})
+    documents: defaultdict[int, dict[int, bytes]] = defaultdict(dict)
+    for index, position, document in stored.order_by("position").values_list("entry", "position", "document"):
+        documents[index][position] = document
+    indexes = {index for row in rows.values() for index in (row.entry, row.deleted_by) if index is not None}
+    entries = {entry.index: entry.read() for entry in entries_at(indexes)} if indexes else {}
+    found = dict.fromkeys(run_ids, Values(ValuesState.NOT_RECORDED))
+    for run_id, row in rows.items():
+        own = [entries[index] for index in {row.entry, row.deleted_by} if index in entries]
+        found[run_id] = _verified_part(row, own, documents[row.entry])
+    return found
+
+
+def _rows_by_run(reader: Principal, run_ids: Collection[UUID]) -> dict[UUID, RunValues]:
+    columns = ("plan_hash", "stack", "environment")
+    plans = {run: tuple(plan) for run, *plan in RunRow.objects.filter(id__in=run_ids).values_list("id", *columns)}
+    rows = readable(RunValues.objects.defer("terms", "words"), reader)
+    own = {row.run: row for row in rows.filter(run__in=plans).order_by("-entry") if _plan_of(row) == plans[row.run]}
+    hashes = {plan[0] for run, plan in plans.items() if run not in own} - {""}
+    first_of_plans = rows.filter(plan_hash__in=hashes).order_by(*columns, "entry").distinct(*columns)
+    by_plan = {_plan_of(row): row for row in first_of_plans}
+    return {run: by_plan[plan] for run, plan in plans.items() if plan in by_plan} | own
+
+
+def _plan_of(row: RunValues) -> tuple[str, ...]:
+    return row.plan_hash, row.stack, row.environment
+
+
+def _verified_part(row: RunValues, entries: Sequence[Entry[Record]], documents: Mapping[int, bytes]) -> Values:
+    """`documents` are some of the row's, by position."""
     entry = next((entry for entry in of_kind(RecordedValues, entries) if _describes(entry, row)), None)
     if entry is None:
         return Values(ValuesState.ALTERED)
@@ -61,44 +119,16 @@ def read_values(row: RunValues) -> Values:
                 state = ValuesState.EXPIRED if deletion.record.expired else ValuesState.PURGED
                 return Values(state, (), entry, deletion)
         return Values(ValuesState.ALTERED, (), entry)
-    stored = ResourceValues.objects.filter(entry=row.entry).order_by("position")
-    documents, salt = list(stored.values_list("document", flat=True)), bytes(row.salt)
-    hashes = b"".join([document_hash(salt, document) for document in documents])
-    if hashes == row.hashes and values_hash(salt, hashes) == entry.record.hash:
-        return Values(ValuesState.STORED, parse_documents(documents), entry)
-    # A purge or a redaction may have committed since the row was read.
-    current = RunValues.objects.filter(run=row.run, plan_hash=row.plan_hash).order_by("entry").first()
-    if current and (current.entry, current.deleted_by) != (row.entry, None):
-        return read_values(current)
+    salt, hashes = bytes(row.salt), bytes(row.hashes)
+    if values_hash(salt, hashes) == entry.record.hash and all(
+        document_hash(salt, document) == hashes[position * HASH_BYTES : (position + 1) * HASH_BYTES]
+        for position, document in documents.items()
+    ):
+        return Values(ValuesState.STORED, parse_documents(documents.values()), entry)
     return Values(ValuesState.ALTERED, (), entry)
-
-
-def values_of_resource(reader: Principal, address: str, run_ids: Collection[str]) -> dict[str, Values]:
-    """One address's own values in each of these runs, by the run's id. Leaves out the runs that have none stored."""
-    rows = readable(RunValues.objects.filter(STORED, run__in=run_ids), reader).defer("terms", "words")
-    by_entry = {row.entry: row for row in rows}
-    stored = ResourceValues.objects.filter(resource=hash64(address), entry__in=by_entry).order_by("entry")
-    resources = list(stored.values_list("entry", "position", "document"))
-    read = (entry.read() for entry in entries_at([index for index, _, _ in resources]))
-    entries = {entry.index: entry for entry in of_kind(RecordedValues, read)}
-    found = {}
-    for index, position, document in resources:  # the last wins where a run's key was used for several plans
-        row, entry = by_entry[index], entries.get(index)
-        if entry and _describes(entry, row) and _is_in_hash(entry, row, position, document):
-            changes = [change for change in parse_documents([document]) if change.address == address]
-            found[str(row.run)] = Values(ValuesState.STORED, changes, entry)
-        else:
-            found[str(row.run)] = Values(ValuesState.ALTERED)
-    return found
 
 
 def _describes(entry: Entry[RecordedValues], row: RunValues) -> bool:
     record, target = entry.record, (storable(entry.envelope.stack or ""), storable(entry.envelope.environment or ""))
     in_log = (entry.index, record.run, record.plan_hash or "", *target)
     return in_log == (row.entry, str(row.run), row.plan_hash, row.stack, row.environment)
-
-
-def _is_in_hash(entry: Entry[RecordedValues], row: RunValues, position: int, document: bytes) -> bool:
-    salt, hashes = bytes(row.salt), bytes(row.hashes)
-    listed = hashes[position * HASH_BYTES : (position + 1) * HASH_BYTES]
-    return document_hash(salt, document) == listed and values_hash(salt, hashes) == entry.record.hash
