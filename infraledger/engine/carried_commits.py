@@ -105,6 +105,13 @@ def find_carried_commits(store: EntryStore, run: MergedRun, record: Run, require
     return CarriedCommits(base, commits, tuple(known[number] for number in kept), same_code, gap)
 
 
+def listed_commits(record: Run) -> list[CarriedCommit]:
+    """Newest first: what the record's history would carry, by its own list alone. It reads no entry."""
+    listed = record.history.pull_requests if record.history else ()
+    named = {pull_request.number: pull_request for pull_request in (*listed, *record.pull_requests)}
+    return _HistoryWalk(record, TargetBase(), named, MIN_TIME).carried
+
+
 class _HistoryWalk:
     """Follows first parents from the run's commit back to the base, then the other side of each merge."""
 

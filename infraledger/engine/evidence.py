@@ -111,6 +111,12 @@ class Evidence:
         return self.merged_record.pull_requests
 
     @property
+    def first_planned_at(self) -> datetime | None:
+        """When an apply's first plan of the same code began."""
+        of_same_code = (run for run in self.earlier_plans if share_code(self.merged_record, run.record))
+        return min((run.began_at for run in (*self.plan_runs, *of_same_code)), default=None)
+
+    @property
     def flags(self) -> set[str]:
         """The run's own flags, and those that its plan was made with."""
         return {flag for run in (self.run, *self.plan_runs) for flag in run.record.flags}

@@ -64,6 +64,7 @@ class ForgePullRequest(Record):
     author: ForgeAccount | None = optional(ForgeAccount)
     updated_at: datetime | None = optional(TIME, "When it last changed, as a webhook says.")
     merged_at: datetime | None = optional(TIME)
+    closed: bool = optional(BOOLEAN, "It was closed without being merged.", default=False)
     looked_up_at: datetime | None = optional(TIME, "Then `committers` is whole, and `decisions` has everybody's last.")
     look_up_follows: bool = optional(BOOLEAN, "Its sender has a token, and will ask for the committers.", default=False)
     committers: tuple[ForgeAccount, ...] = optional(ListOf(ForgeAccount), default=())

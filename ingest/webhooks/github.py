@@ -51,6 +51,7 @@ def _pull_request(repository: str, event: Json) -> ForgePullRequest | None:
     number, head = number_at(described, "number"), parse_commit(text_at(described, "head", "sha"))
     if number is None or head is None:
         return None
+    info = parse_pull_request_info(described)
     return ForgePullRequest(
         repository,
         number,
@@ -58,10 +59,9 @@ def _pull_request(repository: str, event: Json) -> ForgePullRequest | None:
         author=parse_account("github", value_at(described, "user")),
         updated_at=time_at(described, "updated_at"),
         merged_at=time_at(described, "merged_at"),
+        closed=text_at(described, "state") == "closed" and not info.is_merged,
         # At a push, the trial merge is still that of the head before.
-        carriers=()
-        if text_at(event, "action") == "synchronize"
-        else tuple(merge_commits(parse_pull_request_info(described), head)),
+        carriers=() if text_at(event, "action") == "synchronize" else tuple(merge_commits(info, head)),
         decisions=tuple(_decisions(event)),
     )
 

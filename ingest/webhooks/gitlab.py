@@ -66,7 +66,7 @@ def handle(webhook: WebhookRequest) -> WebhookResult:
         return _handle_deployment(sender, repository, event)
     merge_request, action = _merge_request(repository, event), text_at(event, "object_attributes", "action")
     was_pushed = action == "update" and text_at(event, "object_attributes", "oldrev")
-    if merge_request is None or not (was_pushed or action in (*_DECISIONS, "open", "reopen", "merge")):
+    if merge_request is None or not (was_pushed or action in (*_DECISIONS, "open", "reopen", "close", "merge")):
         return IGNORED_EVENT
     return handle_pull_request(sender, merge_request, needs_lookup=action in (*_DECISIONS, "merge"))
 
@@ -86,6 +86,7 @@ def _merge_request(repository: str, event: Json) -> ForgePullRequest | None:
         author=user if user and author and user.id == author.id else author,
         updated_at=time_at(described, "updated_at"),
         merged_at=_merged_at(described),
+        closed=text_at(described, "state") == "closed",
         carriers=tuple(merge_commits(pull_request, head)),
         decisions=tuple(_decisions(described, user, head)),
     )

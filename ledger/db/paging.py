@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Generic, TypeVar
 
 from django.core.exceptions import ValidationError
-from django.db.models import BooleanField, Model, QuerySet
+from django.db.models import BooleanField, Model, Q, QuerySet
 from django.db.models.expressions import RawSQL
 
 from infraledger.records.times import EPOCH
@@ -26,12 +26,15 @@ class KeysetPage(Generic[M]):
 
 def keyset_page(rows: QuerySet[M], cursor: str | None, limit: int) -> KeysetPage[M]:
     """`rows` must be ordered by a time and then by their primary key, both descending."""
-    time = str(rows.query.order_by[0]).lstrip("-")
-    found = list((_rows_after_cursor(rows, time, cursor) if cursor else rows)[: limit + 1])
+    found = list(rows_after_cursor(rows, cursor)[: limit + 1])
     if len(found) <= limit:
         return KeysetPage(found, None)
     last = found[limit - 1]
-    return KeysetPage(found[:limit], f"{(getattr(last, time) - EPOCH) // _MICROSECOND}-{last.pk}")
+    return KeysetPage(found[:limit], cursor_of(getattr(last, _time_column(rows)), last.pk))
+
+
+def cursor_of(time: datetime, key: object) -> str:
+    return f"{(time - EPOCH) // _MICROSECOND}-{key}"
 
 
 def iterate_rows(rows: QuerySet[M]) -> Iterator[M]:
@@ -43,8 +46,16 @@ def iterate_rows(rows: QuerySet[M]) -> Iterator[M]:
         yield from page.rows
 
 
-def _rows_after_cursor(rows: QuerySet[M], time: str, cursor: str) -> QuerySet[M]:
-    table, key = rows.model._meta.db_table, rows.model._meta.pk
+def rows_after_cursor(rows: QuerySet[M], cursor: str | None) -> QuerySet[M]:
+    return rows.filter(is_after_cursor(rows, cursor)) if cursor else rows
+
+
+def _time_column(rows: QuerySet[M]) -> str:
+    return str(rows.query.order_by[0]).lstrip("-")
+
+
+def is_after_cursor(rows: QuerySet[M], cursor: str) -> Q:
+    table, key, time = rows.model._meta.db_table, rows.model._meta.pk, _time_column(rows)
     match = re.fullmatch(r"([0-9]{1,18})-([0-9]{1,18}|[0-9a-f-]{36})", cursor)
     try:
         position = match and (EPOCH + int(match[1]) * _MICROSECOND, key.to_python(match[2]))
@@ -53,4 +64,4 @@ def _rows_after_cursor(rows: QuerySet[M], time: str, cursor: str) -> QuerySet[M]
     if not position:
         raise InvalidRequestError("The cursor is not one that the ledger gave out. Start again from the first page.")
     # A row comparison is one index descent. The same condition written with OR scans.
-    return rows.filter(RawSQL(f'({table}."{time}", {table}."{key.attname}") < (%s, %s)', position, BooleanField()))
+    return Q(RawSQL(f'({table}."{time}", {table}."{key.attname}") < (%s, %s)', position, BooleanField()))

@@ -175,6 +175,7 @@ class RepositoryLookup(ABC):
             author=account(described.author) if described.author else None,
             looked_up_at=at,
             merged_at=described.merged_at,
+            closed=not pull_request.is_open and not pull_request.is_merged,
             committers=tuple(map(account, described.committers)),
             committers_unknown=bool(described.committers_unknown),
             carriers=tuple(carriers),

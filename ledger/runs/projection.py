@@ -12,7 +12,6 @@ from infraledger.engine.entry_store import MAX_TIME, Window
 from infraledger.engine.evidence import Evidence
 from infraledger.engine.index_keys import RULES_KEY, stack_changes_key, subject_key
 from infraledger.engine.merged_runs import MergedRun
-from infraledger.engine.plan_matching import share_code
 from infraledger.query.search_terms import run_identifiers, search_terms, searchable_text
 from infraledger.records.decisions import BreakGlassRequest, BreakGlassStep, Revocation, WaiverGrant
 from infraledger.records.entries import Entry, of_kind
@@ -35,6 +34,7 @@ from ledger.outbox.models import OutboxJob
 from ledger.projections.dependencies import Subject, TrackingEntryStore
 from ledger.projections.entry_store import DatabaseEntryStore
 from ledger.projections.registry import Projection, SubjectRows, SubjectType, WritePlan
+from ledger.rollouts.projection import rollout_rows
 from ledger.runs.models import ResourceAddress, RunResource, RunRow, RunSummary, SearchTerm
 from ledger.runs.search import identifier_term_id
 from ledger.stacks.projection import episode_rows
@@ -113,6 +113,7 @@ def _assess_run(store: DatabaseEntryStore, run: MergedRun) -> SubjectRows:
     rows = [
         *_history_rows(assessment, activities, notes, rolled_back_run_id(tracking, run.record, notes)),
         *run_waiver_rows(assessment),
+        *rollout_rows(assessment.case),
         *episode_rows(tracking, run),
         *finding_rows(run.id, run.record, findings, run.id),
     ]
@@ -170,11 +171,10 @@ def _cached_term_row(text: str) -> TableRow:
 def _context_columns(evidence: Evidence) -> dict[str, object]:
     merged, serial = evidence.merged_record, state_serial_of(evidence.run)
     records = [merged, *(run.record for run in evidence.plan_runs)]
-    plans = [*evidence.plan_runs, *(run for run in evidence.earlier_plans if share_code(merged, run.record))]
     services = merged.dependencies
     return {
         "changes_something": changed_something(evidence),
-        "first_planned_at": min((run.began_at for run in plans), default=None),
+        "first_planned_at": evidence.first_planned_at,
         "state_key": (merged.state and merged.state.key) or "",
         "depends_on": sorted({stack for record in records for stack in record.depends_on}),
         "reads_state": sorted({key for record in records for key in record.reads_state}),

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from django.db import connection
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from infraledger.engine.entry_store import MAX_TIME, MIN_TIME, EntryStore
 from infraledger.engine.index_keys import Target
@@ -47,12 +47,27 @@ def retired_targets(reader: Principal) -> QuerySet[TargetRow]:
     return readable(TargetRow.objects.exclude(retired_at=None), reader).order_by("-retired_at", "stack", "environment")
 
 
-def stacks_in_use(reader: Principal) -> dict[str, StackLineage]:
-    """By current name, sorted."""
+def current_names(reader: Principal) -> dict[Target, str | None]:
+    """The name that each renamed target has now, and None for each retired one."""
+    retired = TargetRow.objects.exclude(retired_at=None)
+    involved = TargetRow.objects.filter(
+        Q(stack__in=retired.values("stack")) | Q(stack__in=retired.values("renamed_to"))
+    )
+    targets, by_name = _targets_by_name(readable(involved, reader))
+    return {Target.of(target): _current_name(target, by_name) for target in targets if target.retired_at}
+
+
+def _targets_by_name(rows: QuerySet[TargetRow]) -> tuple[list[TargetRow], dict[str, dict[str, TargetRow]]]:
     by_name: dict[str, dict[str, TargetRow]] = defaultdict(dict)
-    targets = list(readable(TargetRow.objects.defer("retired_because"), reader).order_by("-retired_at"))
+    targets = list(rows.defer("retired_because").order_by("-retired_at"))
     for target in targets:
         by_name[target.stack][target.environment] = target
+    return targets, by_name
+
+
+def stacks_in_use(reader: Principal) -> dict[str, StackLineage]:
+    """By current name, sorted."""
+    targets, by_name = _targets_by_name(readable(TargetRow.objects.all(), reader))
     stacks: dict[str, dict[str, list[TargetRow]]] = defaultdict(lambda: defaultdict(list))
     for target in targets:
         if name := _current_name(target, by_name):

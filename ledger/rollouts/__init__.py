@@ -1,0 +1,1 @@
+"""Rollouts: each pull request, or direct commit, on its way through every stack and environment."""
