@@ -77,10 +77,12 @@ def _omitted_line(left_out: int, what: str) -> str | None:
 
 
 def _counts_line(heading: str, counts: Counts | None) -> str | None:
-    if not counts:
-        return None
+    return f"{heading}: {counts_in_words(counts)}." if counts else None
+
+
+def counts_in_words(counts: Counts) -> str:
     named = zip(counts.numbers, ("add", "change", "destroy", "import", "move", "forget"))
-    return f"{heading}: {', '.join(f'{verb} {number:,}' for number, verb in named if number) or 'no resource changes'}."
+    return ", ".join(f"{verb} {number:,}" for number, verb in named if number) or "no resource changes"
 
 
 def _change_tables(plan: Plan) -> Iterator[str]:
@@ -101,8 +103,13 @@ def _change_tables(plan: Plan) -> Iterator[str]:
 
 
 def _change_row(change: Change) -> str:
+    action = f"**{text(change.action)}**" if change.destroys else text(change.action)
+    return f"| {action} | {code(change.address)} | {attribute_names(change)} |"
+
+
+def attribute_names(change: Change) -> str:
+    """In Markdown, those that force a replacement first."""
     forcing = change.forces_replacement
     names = sorted(change.attributes or (), key=lambda name: name not in forcing)
     shown = [f"{code(name)} (forces replacement)" if name in forcing else code(name) for name in names[:8]]
-    action = f"**{text(change.action)}**" if change.destroys else text(change.action)
-    return f"| {action} | {code(change.address)} | {', '.join(shown)}{', …' if names[8:] else ''} |"
+    return ", ".join(shown) + (", …" if names[8:] else "")

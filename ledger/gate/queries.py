@@ -39,7 +39,7 @@ from ledger.gate.models import PendingPlan
 from ledger.projections.entry_store import DatabaseEntryStore
 from ledger.runs.models import RunRow
 
-_AFTER_EVERY_ENTRY = 2**62
+AFTER_EVERY_ENTRY = 2**62
 _BATCH = 50  # plans whose entries are read together
 
 
@@ -75,21 +75,25 @@ def preview_gate(store: DatabaseEntryStore, plan: str, now: datetime) -> GatePre
     gate = next(reversed(of_kind(GateDecision, store.find(gate_decisions_key(plan_key(plan))))), None)
     plan_run = next(reversed(load_runs(store, store.find(plan_key(plan)))), None)
     if gate:
-        record, sender = gate.record.run, gate.context
-    elif plan_run:  # its evidence is looked up by the plan's hash, which keeps the original times
-        record = replace(plan_run.record, approvals=(), policy_results=(), waivers=(), cost=None)
-        sender = plan_run.effective_entry.context
-    else:
-        return None
-    apply = prospective_run(record, content_id("prospect", plan), now, _AFTER_EVERY_ENTRY, sender)
-    return GatePreview(plan, assess_as_gate(store, apply), plan_run, gate)
+        apply = prospective_run(gate.record.run, content_id("prospect", plan), now, AFTER_EVERY_ENTRY, gate.context)
+        return GatePreview(plan, assess_as_gate(store, apply), plan_run, gate)
+    return GatePreview(plan, assess_plan_run(store, plan_run, now), plan_run, None) if plan_run else None
+
+
+def assess_plan_run(store: DatabaseEntryStore, plan_run: MergedRun, now: datetime) -> Assessment:
+    """What the gate would say to an apply of this run's plan."""
+    record, sender = plan_run.record, plan_run.effective_entry.context
+    if record.plan_hash:  # its evidence is looked up by the hash, which keeps the original times
+        record = replace(record, approvals=(), policy_results=(), waivers=(), cost=None)
+    identity = content_id("prospect", plan_run.id)
+    return assess_as_gate(store, prospective_run(record, identity, now, AFTER_EVERY_ENTRY, sender))
 
 
 def preview_gates(plans: Sequence[str], now: datetime) -> Iterator[GatePreview]:
     """Calls `preview_gate` for each plan, prefetching a batch's entries in a few queries."""
     for start in range(0, len(plans), _BATCH):
         store, batch = DatabaseEntryStore(), plans[start : start + _BATCH]
-        _prefetch(store, _plan_entries(store, batch))
+        prefetch_for_plans(store, _plan_entries(store, batch))
         yield from filter(None, [preview_gate(store, plan, now) for plan in batch])
 
 
@@ -164,7 +168,7 @@ def _run_in(entry: Entry[Record]) -> Run:
     return record
 
 
-def _prefetch(store: DatabaseEntryStore, entries: Sequence[Entry[Record]]) -> None:
+def prefetch_for_plans(store: DatabaseEntryStore, entries: Sequence[Entry[Record]]) -> None:
     """Caches what assessing each plan reads, in its environment and in the one that it is promoted from."""
     rules = latest_rules(store)
     applies = [

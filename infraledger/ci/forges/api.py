@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import http.client
 import json
 import re
@@ -15,7 +16,7 @@ from urllib.parse import urlencode, urljoin, urlsplit
 from infraledger import __version__
 from infraledger.ci.json_fields import value_at, whole_number
 from infraledger.protocol.urlopen import open_without_redirects
-from infraledger.records.json_documents import Json
+from infraledger.records.json_documents import Json, JsonObject
 
 BUDGET_SECONDS = 15  # for one whole look-up, pauses for rate limits included
 
@@ -46,6 +47,17 @@ class ForgeNotFoundError(ForgeDeniedError):
 
 class UnknownCommitError(ForgeNotFoundError):
     """It was never pushed. GitHub answers 422 for such a commit, and GitLab 404."""
+
+
+class ForgeRefusedError(ForgeError):
+    """Any other status that is not a success."""
+
+    def __init__(self, status: int, body: bytes) -> None:
+        super().__init__(f"it answered {status}")
+        self._body = body
+
+    def mentions(self, phrase: bytes) -> bool:
+        return phrase in self._body
 
 
 class ForgeRateLimitError(ForgeError):
@@ -88,7 +100,7 @@ class ForgeApi:
         """`replies` are earlier ones by URL, for the same token: GitHub's ETags differ from one token to the next."""
         self._replies = {} if replies is None else replies
         self._longest_pause = _MAX_PAUSE_SECONDS if waits else 0
-        self._address = address
+        self.address = address
         self._headers = {"Accept": "application/json", "User-Agent": f"infraledger/{__version__}", **credentials}
         self._limited_until = 0.0
         self.renew_budget()
@@ -101,6 +113,21 @@ class ForgeApi:
     def extend_budget(self) -> None:
         """For each further commit or pull request that a look-up has to ask about."""
         self._deadline = min(self._deadline + 1, self._last_deadline)
+
+    def at(self, address: str) -> ForgeApi:
+        """With the same token, for routes of the same API that are not the repository's."""
+        other = copy.copy(self)
+        other.address = address
+        return other
+
+    def send(self, method: str, route: str, needs: str, document: JsonObject | None = None) -> Json:
+        """Repeated only after a rate limit or a conflict: after a server error, the forge may have stored it."""
+        body = json.dumps(document).encode() if document else None
+        request = method, self._url(route, {}), {"Content-Type": "application/json"}, body
+        response = self._send(*request)
+        if (response.retry_after is not None and self._longest_pause) or response.status == 409:
+            response = self._send(*request)
+        return _document(response) if _checked(response, needs).body else None
 
     def get(self, route: str, needs: str, **parameters: str | int) -> Json:
         return _document(self._fetch(self._url(route, parameters), needs))
@@ -124,37 +151,33 @@ class ForgeApi:
         raise ForgeError(f"a list ran past {_MAX_PAGES} pages")
 
     def _url(self, route: str, parameters: Mapping[str, str | int]) -> str:
-        return f"{self._address}/{route}" + (f"?{urlencode(parameters, errors='replace')}" if parameters else "")
+        return f"{self.address}/{route}" + (f"?{urlencode(parameters, errors='replace')}" if parameters else "")
 
     def _fetch(self, url: str, needs: str) -> ForgeResponse:
         response = self._attempt(url)
         if (response.retry_after is not None and self._longest_pause) or response.status >= 500:
             response = self._attempt(url)
-        if response.retry_after is not None:
-            raise ForgeRateLimitError(response.retry_after)
-        if response.status in (404, 422) and _UNKNOWN_COMMIT.search(response.body):
-            raise UnknownCommitError(needs)
-        if response.status in (401, 403, 404):
-            raise (ForgeNotFoundError if response.status == 404 else ForgeDeniedError)(needs)
-        if response.status != 200:
-            raise ForgeError(f"it answered {response.status}")
-        return response
+        return _checked(response, needs)
 
     def _attempt(self, url: str) -> ForgeResponse:
-        self._wait_for_rate_limit()
         # GitHub does not count a 304 against the rate limit.
         earlier = self._replies.get(url)
         condition = {"If-None-Match": earlier.headers["ETag"]} if earlier else {}
+        response = self._send("GET", url, condition)
+        if response.status == 200 and response.headers.get("ETag"):
+            self._replies[url] = response
+        return earlier if earlier and response.status == 304 else response
+
+    def _send(self, method: str, url: str, headers: Mapping[str, str], body: bytes | None = None) -> ForgeResponse:
+        self._wait_for_rate_limit()
         try:
-            response = _exchange(urllib.request.Request(url, headers={**self._headers, **condition}))
+            response = _exchange(urllib.request.Request(url, body, {**self._headers, **headers}, method=method))
         except (OSError, ValueError, http.client.HTTPException) as error:
             cause = getattr(error, "reason", error)
             self._outage = ForgeError(f"it is unreachable ({getattr(cause, 'strerror', None) or type(cause).__name__})")
             raise self._outage from None
         self._limited_until = time.monotonic() + (response.retry_after or 0)
-        if response.status == 200 and response.headers.get("ETag"):
-            self._replies[url] = response
-        return earlier if earlier and response.status == 304 else response
+        return response
 
     def _wait_for_rate_limit(self) -> None:
         if self._outage:
@@ -170,6 +193,18 @@ class ForgeApi:
 def _exchange(request: urllib.request.Request) -> ForgeResponse:
     with open_without_redirects(request, _REQUEST_SECONDS) as response:
         return ForgeResponse(response.status, response.headers, response.read(_MAX_BYTES))
+
+
+def _checked(response: ForgeResponse, needs: str) -> ForgeResponse:
+    if response.retry_after is not None:
+        raise ForgeRateLimitError(response.retry_after)
+    if response.status in (404, 422) and _UNKNOWN_COMMIT.search(response.body):
+        raise UnknownCommitError(needs)
+    if response.status in (401, 403, 404):
+        raise (ForgeNotFoundError if response.status == 404 else ForgeDeniedError)(needs)
+    if response.status not in (200, 201, 204):
+        raise ForgeRefusedError(response.status, response.body)
+    return response
 
 
 def _document(response: ForgeResponse) -> Json:

@@ -145,12 +145,12 @@ class GitLab(Forge):
         return f"Put a token with the `{SCOPE}` scope in GITLAB_TOKEN: the job's own token cannot read approvals."
 
     def pull_request(self, number: int) -> PullRequestInfo:
-        return _parse_merge_request(self.api.get(f"merge_requests/{number}", SCOPE))
+        return parse_merge_request(self.api.get(f"merge_requests/{number}", SCOPE))
 
     def pull_requests_with(self, commit: str) -> list[PullRequestInfo]:
         route = f"repository/commits/{url_segment(commit)}/merge_requests"
         with suppress(UnknownCommitError):
-            return [_parse_merge_request(described) for described in self.api.pages(route, SCOPE)]
+            return [parse_merge_request(described) for described in self.api.pages(route, SCOPE)]
         return []
 
     def queued(self) -> Iterator[QueuedPullRequest]:
@@ -241,7 +241,7 @@ class GitLab(Forge):
         }
 
 
-def _parse_merge_request(described: Json) -> PullRequestInfo:
+def parse_merge_request(described: Json) -> PullRequestInfo:
     iid, state = number_at(described, "iid"), text_at(described, "state")
     if iid is None:
         raise ForgeError("it described a merge request without its number")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
@@ -133,11 +133,7 @@ class ForgeReader:
     def reviews(self, pull_request: PullRequest) -> Iterator[PostedApproval]:
         self.forge.forge.api.extend_budget()
         with self.collecting_errors():
-            for review in self.forge.reviews(pull_request, self.errors.append):
-                # An objection stands whatever commit it was to. An approval of no known commit approves nothing.
-                unplaced = None if review.decision is Decision.APPROVED else pull_request.head_commit
-                if commit := review.commit or unplaced:
-                    yield replace(self._posted(review), pull_request=pull_request.number, commit=commit)
+            yield from posted_reviews(self.forge, self.run.repository, pull_request, self.errors.append)
 
     def manual_approvals(self) -> Iterator[PostedApproval]:
         run = self.run
@@ -145,9 +141,8 @@ class ForgeReader:
             name = self.forge.forge.variables.get("INFRALEDGER_FORGE_ENV", "").strip() or run.environment
             with self.collecting_errors():
                 for review in self.forge.manual_approvals(name.lower()):
-                    yield replace(
-                        self._posted(review), pipeline_run_id=run.pipeline.run_id, environment=run.environment
-                    )
+                    posted = _posted(review, run.repository)
+                    yield replace(posted, pipeline_run_id=run.pipeline.run_id, environment=run.environment)
 
     @contextmanager
     def collecting_errors(self) -> Iterator[None]:
@@ -156,16 +151,27 @@ class ForgeReader:
         except ForgeError as error:
             self.errors.append(error)
 
-    def _posted(self, review: ForgeReview) -> PostedApproval:
-        return PostedApproval(
-            repository=repository_name(self.run.repository or ""),
-            approver=review.person,
-            decision=review.decision,
-            at=review.at,
-            comment=review.comment and review.comment.strip()[:_MAX_COMMENT_LENGTH],
-            access=review.access,
-            bot=review.is_bot or None,
-        )
+
+def posted_reviews(
+    forge: CachedForge, repository: str | None, pull_request: PullRequest, on_error: Callable[[ForgeError], object]
+) -> Iterator[PostedApproval]:
+    for review in forge.reviews(pull_request, on_error):
+        # An objection stands whatever commit it was to. An approval of no known commit approves nothing.
+        unplaced = None if review.decision is Decision.APPROVED else pull_request.head_commit
+        if commit := review.commit or unplaced:
+            yield replace(_posted(review, repository), pull_request=pull_request.number, commit=commit)
+
+
+def _posted(review: ForgeReview, repository: str | None) -> PostedApproval:
+    return PostedApproval(
+        repository=repository_name(repository or ""),
+        approver=review.person,
+        decision=review.decision,
+        at=review.at,
+        comment=review.comment and review.comment.strip()[:_MAX_COMMENT_LENGTH],
+        access=review.access,
+        bot=review.is_bot or None,
+    )
 
 
 def summarize_errors(forge: Forge, errors: Sequence[ForgeError]) -> str | None:

@@ -1,0 +1,158 @@
+"""Where each target of a pull request stands, and the commit status that they add up to."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from enum import Enum
+
+from infraledger.controls.assessment import Assessment
+from infraledger.controls.policies import used_waivers
+from infraledger.controls.registry import Remedy, controls_with
+from infraledger.engine.index_keys import Target
+from infraledger.engine.merged_runs import MergedRun
+from infraledger.records.ids import plan_id
+from infraledger.records.plans import Plan
+from infraledger.records.pull_request_comments import CheckState
+from infraledger.records.quantities import pluralize
+from infraledger.records.runs import Status
+from infraledger.records.verdicts import Control, Finding
+from infraledger.reports.memories import Memory
+
+# These depend on when and in which order the change is applied, which is decided after the merge.
+_SET_ASIDE = frozenset({Control.PROMOTION_SKIPPED, Control.FREEZE})
+APPROVAL_CONTROLS = controls_with(Remedy.ANOTHER_APPROVER, Remedy.PLAN_APPROVAL)
+
+
+class TargetState(Enum):
+    """In the order shown. Each value follows a count, as in "2 blocked"."""
+
+    BLOCKED = "blocked"
+    PLAN_FAILED = "failed to plan"
+    APPLY_FAILED = "failed to apply"
+    VIOLATION = "applied in violation"
+    UNREPORTED = "not planned yet"
+    AWAITING_POLICY = "awaiting policy results"
+    AWAITING_APPROVAL = "awaiting approval"
+    READY = "ready"
+    APPLIED = "applied"
+    UNCHANGED = "unchanged"
+
+
+_PASSING = frozenset({TargetState.READY, TargetState.APPLIED, TargetState.UNCHANGED})
+_FAILING = frozenset({TargetState.BLOCKED, TargetState.PLAN_FAILED, TargetState.APPLY_FAILED, TargetState.VIOLATION})
+
+
+@dataclass(frozen=True)
+class TargetStatus:
+    target: Target
+    state: TargetState
+    path: str | None = None  # of its page in the ledger
+    plan: Plan | None = None
+    findings: tuple[Finding, ...] = ()
+    is_unjudged: bool = False  # no rules name its environment
+    carries: frozenset[int] = frozenset()  # pull requests
+    expires_at: datetime | None = None  # when the first approval, waiver or break-glass that it relies on runs out
+    memories: Sequence[Memory] = ()
+
+
+def status_of_unfinished_plan(run: MergedRun) -> TargetStatus:
+    state = TargetState.UNREPORTED if run.record.status is Status.STARTED else TargetState.PLAN_FAILED
+    return TargetStatus(Target.of(run.record), state, f"/runs/{run.id}")
+
+
+def status_of_plan(run: MergedRun, gate: Assessment) -> TargetStatus:
+    """`gate` is what the gate would say now to an apply of the plan."""
+    record, findings = run.record, _findings(gate)
+    controls = {finding.control for finding in findings if not finding.excepted}
+    is_unjudged = not gate.case.rules.names_environment
+    if is_unjudged or controls - APPROVAL_CONTROLS - {Control.POLICY_MISSING}:
+        state = TargetState.BLOCKED
+    elif controls:
+        state = TargetState.AWAITING_POLICY if Control.POLICY_MISSING in controls else TargetState.AWAITING_APPROVAL
+    else:
+        state = TargetState.UNCHANGED if record.plan_is_empty else TargetState.READY
+    page = record.plan_hash and f"/plans/{plan_id(record.stack, record.environment, record.plan_hash)}"
+    return TargetStatus(
+        Target.of(record),
+        state,
+        page or f"/runs/{run.id}",
+        record.plan,
+        findings,
+        is_unjudged,
+        carries=frozenset(pull_request.number for pull_request in gate.evidence.pull_requests),
+        expires_at=min((end for end in _expiries(gate) if end and end > gate.run.began_at), default=None),
+    )
+
+
+def status_of_apply(apply: Assessment) -> TargetStatus:
+    run, findings = apply.run, _findings(apply)
+    is_unjudged = not apply.case.rules.names_environment
+    if run.record.status is not Status.SUCCEEDED:
+        state = TargetState.APPLY_FAILED
+    elif any(not finding.excepted for finding in findings):
+        state = TargetState.VIOLATION
+    else:
+        state = TargetState.BLOCKED if is_unjudged else TargetState.APPLIED
+    return TargetStatus(Target.of(run.record), state, f"/runs/{run.id}", apply.evidence.plan, findings, is_unjudged)
+
+
+def _findings(assessment: Assessment) -> tuple[Finding, ...]:
+    return tuple(finding for finding in assessment.findings if finding.control not in _SET_ASIDE)
+
+
+def _expiries(gate: Assessment) -> Iterator[datetime | None]:
+    case = gate.case
+    yield from (waiver.ends_at for waiver in used_waivers(case))
+    yield from (review.at + case.requirements.approval_life for tally in case.tallies for review in tally.counted)
+    yield case.requested_break_glass.until if case.requested_break_glass else None
+
+
+@dataclass(frozen=True)
+class PullRequestStatus:
+    repository: str
+    number: int
+    commit: str
+    targets: Sequence[TargetStatus]
+    has_expected_targets: bool  # a pipeline has said which targets this commit changes, if any
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.targets and not self.has_expected_targets
+
+    @property
+    def is_incomplete(self) -> bool:
+        return self.is_empty or any(target.state is TargetState.UNREPORTED for target in self.targets)
+
+    @property
+    def state(self) -> CheckState:
+        states = {target.state for target in self.targets}
+        if self.is_incomplete:
+            return CheckState.PENDING
+        if states & _FAILING:
+            return CheckState.FAILURE
+        return CheckState.SUCCESS if states <= _PASSING else CheckState.PENDING
+
+    @property
+    def description(self) -> str:
+        """Holds no text from a record."""
+        if not self.targets:
+            return "No stack is affected" if self.has_expected_targets else "No plan has been recorded yet"
+        return f"{pluralize(len(self.targets), 'target')}: {count_states(self.targets, limit=4)}"
+
+    @property
+    def carries(self) -> list[int]:
+        return sorted({number for target in self.targets for number in target.carries} - {self.number})
+
+    @property
+    def expires_at(self) -> datetime | None:
+        return min(filter(None, (target.expires_at for target in self.targets)), default=None)
+
+
+def count_states(targets: Iterable[TargetStatus], limit: int = len(TargetState)) -> str:
+    """`1 blocked, 2 ready`."""
+    counts = Counter(target.state for target in targets)
+    parts = [f"{counts[state]:,} {state.value}" for state in TargetState if counts[state]]
+    return ", ".join(parts[:limit]) + (", …" if parts[limit:] else "")

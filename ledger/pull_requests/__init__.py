@@ -1,0 +1,1 @@
+"""The comment and the commit status on a pull request."""
