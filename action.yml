@@ -4,7 +4,7 @@ branding: {icon: book, color: blue}
 
 inputs:
   step:
-    description: plan, policy, gate, apply, drift, flush or doctor.
+    description: plan, policy, comment, gate, apply, drift, flush or doctor.
     required: true
   stack:
     description: The stack. By default INFRALEDGER_STACK.
@@ -57,7 +57,7 @@ inputs:
   trusted-branches:
     description: For `flush`, globs of the branches whose spools may hold more than plans. By default the job's own.
   github-token:
-    description: Reads pull requests and reviews, and for `flush` the artifacts.
+    description: Reads pull requests and reviews, and for `flush` the artifacts. For `comment` it also writes.
     default: ${{ github.token }}
 
 runs:

@@ -11,6 +11,7 @@ API_V1 = [
     path("", include("ledger.users.api")),
     path("", include("ledger.rules.api")),
     path("", include("ledger.gate.api")),
+    path("", include("ledger.pull_requests.api")),
     path("", include("ledger.waivers.api")),
     path("", include("ledger.break_glass.api")),
     path("", include("ledger.incidents.api")),

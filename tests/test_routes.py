@@ -32,6 +32,7 @@ ALLOWED = {
     "api-approvals-batch": {"POST": RECORDERS},
     "api-gate": {"POST": RECORDERS},
     "api-expected-targets": {"POST": RECORDERS},
+    "api-pull-request-comments": {"POST": RECORDERS},
     "api-history": {"POST": RECORDERS},
     "api-look-ups": {"POST": RECORDERS},
     "api-whoami": {"GET": KNOWN},

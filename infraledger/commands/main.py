@@ -16,6 +16,7 @@ COMMANDS = {
     "record": "Record a run from the files that it left",
     "gate": "Ask whether a plan may be applied, and wait for its approval",
     "attach": "Add policy results or a cost to a plan that is already recorded",
+    "comment": "Update the pull request's comment and commit status",
     "import": "Import earlier changes from CSV or JSON Lines",
     "flush": "Send the records that wait in the spool",
     "doctor": "Check the set-up: what is detected, the ledger, and what a verdict needs",

@@ -129,6 +129,12 @@ step_policy() {
     [[ $status == 3 ]] || exit "$status"  # a refused record is in the spool, and is no reason to stop
 }
 
+step_comment() {
+    need_client
+    insist_on_policy_results
+    exec "${client[@]}" comment
+}
+
 step_gate() {
     pass_args_to show
     need_client
@@ -169,8 +175,8 @@ step_flush() {
 }
 
 case $INPUT_STEP in
-    plan | policy | gate | apply | drift | flush | doctor) ;;
-    *) stop 2 "“step” must be plan, policy, gate, apply, drift, flush or doctor." ;;
+    plan | policy | comment | gate | apply | drift | flush | doctor) ;;
+    *) stop 2 "“step” must be plan, policy, comment, gate, apply, drift, flush or doctor." ;;
 esac
 flags=()
 settle

@@ -1,5 +1,5 @@
 # Plans each merge request, applies after the merge once the ledger allows it, and checks for drift on a schedule.
-# Set INFRALEDGER_URL, GITLAB_TOKEN (scope read_api) and, without OIDC, INFRALEDGER_TOKEN as CI/CD variables.
+# Set INFRALEDGER_URL, GITLAB_TOKEN (scope api) and, without OIDC, INFRALEDGER_TOKEN as CI/CD variables.
 include:
   - project: OWNER/infraledger
     ref: REF
@@ -41,6 +41,12 @@ drift:
   extends: .infraledger-drift
   rules:
     - if: $CI_PIPELINE_SOURCE == "schedule"
+
+comment:
+  extends: .infraledger-comment
+  rules:
+    - if: $CI_PIPELINE_SOURCE != "schedule"
+      when: always
 
 flush:
   extends: .infraledger-flush

@@ -216,6 +216,14 @@
   script:
     - infraledger_plan --phase drift
 
+# Last in the pipeline, so that it has every plan and every spool. GITLAB_TOKEN needs the `api` scope.
+.infraledger-comment:
+  extends: .infraledger
+  stage: .post
+  when: always
+  script:
+    - infraledger comment
+
 # Has the spools of the whole pipeline. While it fails the ledger is away: retry it later.
 .infraledger-flush:
   extends: .infraledger

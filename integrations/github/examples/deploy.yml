@@ -12,7 +12,8 @@ on:
 
 permissions:
   contents: read
-  pull-requests: read
+  pull-requests: write
+  statuses: write
   actions: read
   id-token: write  # lets the job do without INFRALEDGER_TOKEN, where the ledger trusts its OIDC token
 
@@ -60,3 +61,8 @@ jobs:
           gate: true
           wait: 30m
           break-glass: ${{ inputs.break-glass }}
+
+      - if: ${{ !cancelled() && github.event_name != 'workflow_dispatch' }}
+        uses: OWNER/infraledger@REF
+        with:
+          step: comment

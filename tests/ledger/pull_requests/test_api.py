@@ -96,9 +96,10 @@ def test_an_environment_that_no_rules_name_fails(ci):
 def test_promotion_and_freezes_are_set_aside(ledger, ci):
     since, until = ((timezone.now() + timedelta(days=days)).isoformat() for days in (-1, 1))
     ledger.rules(
-        f'[environments.dev]\n[environments.prod]\npromote_from = "dev"\nfreezes = [{{from = {since}, until = {until}}}]'
+        f'[environments.dev]\n[environments.prod]\npromote_from = "dev"\nfreezes = [{{from={since}, until={until}}}]'
     )
     plan = planned(environment="prod")
+    ci.record(environment="dev", commit=commit("older"))
     ci.record(**plan)
 
     assert {finding["control"] for finding in ci.gate(**plan | {"phase": "apply"})["findings"]} == {
@@ -149,7 +150,7 @@ def test_a_scoped_token_gets_the_state_of_every_target_and_the_names_of_its_own(
     ci.record(**planned("vault", "prod", change("aws_kms_key.root", "delete")))
     expect(ci, ("payments", "prod"))
 
-    response = ask(ledger.pipeline("dev", environments="dev"))
+    response = ask(ledger.pipeline("dev", env="dev"))
 
     assert response["state"] == "pending"
     assert "Not shown: 2 targets" in response["body"]
