@@ -3702,6 +3702,65 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
           description: Try again after `Retry-After` seconds.
+  /api/v1/pull-request-comments:
+    post:
+      operationId: ask_pull_request_comment
+      description: Nothing is logged. Targets outside the token's scope count towards
+        the state, and are not named.
+      summary: A pull request's comment and commit status
+      tags:
+      - pull-request-comments
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/CommentRequest'
+      security:
+      - token: []
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/CommentResponse'
+          description: As of now.
+        '400':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Bad content.
+        '401':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: No token, or one that is unknown, revoked or expired.
+        '403':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Outside the token's scope, or not allowed to its role.
+        '413':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Past a limit.
+        '429':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Past the token's rate limit. Try again after `Retry-After`
+            seconds.
+        '503':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Try again after `Retry-After` seconds.
   /api/v1/redactions:
     get:
       operationId: list_redactions

@@ -17,7 +17,7 @@ from infraledger.reports.markdown import code, link, text
 from infraledger.reports.pull_request_status import (
     APPROVAL_CONTROLS,
     PullRequestStatus,
-    TargetState,
+    Readiness,
     TargetStatus,
     count_states,
 )
@@ -27,7 +27,7 @@ _OMISSION_BYTES = 200
 _OPEN_TABLE_ROWS = 15
 _MAX_NAMED = 3
 _ICONS = {CheckState.SUCCESS: "✅", CheckState.PENDING: "⏳", CheckState.FAILURE: "❌"}
-_STATE_ORDER = list(TargetState)
+_STATE_ORDER = list(Readiness)
 
 # A line of a list, and the target that it is about.
 _Item = tuple[str, Target]
@@ -93,9 +93,9 @@ class _Comment:
 
     def _blocking(self) -> Iterator[_Item]:
         for target in self._targets:
-            if target.state is TargetState.PLAN_FAILED:
+            if target.state is Readiness.PLAN_FAILED:
                 yield "The plan did not succeed. Its job has the error.", target.target
-            if target.state is TargetState.APPLY_FAILED:
+            if target.state is Readiness.APPLY_FAILED:
                 yield "The apply did not succeed. Its job has the error.", target.target
             if target.is_unjudged:
                 environment = code(target.target.environment)

@@ -26,7 +26,7 @@ _SET_ASIDE = frozenset({Control.PROMOTION_SKIPPED, Control.FREEZE})
 APPROVAL_CONTROLS = controls_with(Remedy.ANOTHER_APPROVER, Remedy.PLAN_APPROVAL)
 
 
-class TargetState(Enum):
+class Readiness(Enum):
     """In the order shown. Each value follows a count, as in "2 blocked"."""
 
     BLOCKED = "blocked"
@@ -41,14 +41,14 @@ class TargetState(Enum):
     UNCHANGED = "unchanged"
 
 
-_PASSING = frozenset({TargetState.READY, TargetState.APPLIED, TargetState.UNCHANGED})
-_FAILING = frozenset({TargetState.BLOCKED, TargetState.PLAN_FAILED, TargetState.APPLY_FAILED, TargetState.VIOLATION})
+_PASSING = frozenset({Readiness.READY, Readiness.APPLIED, Readiness.UNCHANGED})
+_FAILING = frozenset({Readiness.BLOCKED, Readiness.PLAN_FAILED, Readiness.APPLY_FAILED, Readiness.VIOLATION})
 
 
 @dataclass(frozen=True)
 class TargetStatus:
     target: Target
-    state: TargetState
+    state: Readiness
     path: str | None = None  # of its page in the ledger
     plan: Plan | None = None
     findings: tuple[Finding, ...] = ()
@@ -59,7 +59,7 @@ class TargetStatus:
 
 
 def status_of_unfinished_plan(run: MergedRun) -> TargetStatus:
-    state = TargetState.UNREPORTED if run.record.status is Status.STARTED else TargetState.PLAN_FAILED
+    state = Readiness.UNREPORTED if run.record.status is Status.STARTED else Readiness.PLAN_FAILED
     return TargetStatus(Target.of(run.record), state, f"/runs/{run.id}")
 
 
@@ -69,11 +69,11 @@ def status_of_plan(run: MergedRun, gate: Assessment) -> TargetStatus:
     controls = {finding.control for finding in findings if not finding.excepted}
     is_unjudged = not gate.case.rules.names_environment
     if is_unjudged or controls - APPROVAL_CONTROLS - {Control.POLICY_MISSING}:
-        state = TargetState.BLOCKED
+        state = Readiness.BLOCKED
     elif controls:
-        state = TargetState.AWAITING_POLICY if Control.POLICY_MISSING in controls else TargetState.AWAITING_APPROVAL
+        state = Readiness.AWAITING_POLICY if Control.POLICY_MISSING in controls else Readiness.AWAITING_APPROVAL
     else:
-        state = TargetState.UNCHANGED if record.plan_is_empty else TargetState.READY
+        state = Readiness.UNCHANGED if record.plan_is_empty else Readiness.READY
     page = record.plan_hash and f"/plans/{plan_id(record.stack, record.environment, record.plan_hash)}"
     return TargetStatus(
         Target.of(record),
@@ -91,11 +91,11 @@ def status_of_apply(apply: Assessment) -> TargetStatus:
     run, findings = apply.run, _findings(apply)
     is_unjudged = not apply.case.rules.names_environment
     if run.record.status is not Status.SUCCEEDED:
-        state = TargetState.APPLY_FAILED
+        state = Readiness.APPLY_FAILED
     elif any(not finding.excepted for finding in findings):
-        state = TargetState.VIOLATION
+        state = Readiness.VIOLATION
     else:
-        state = TargetState.BLOCKED if is_unjudged else TargetState.APPLIED
+        state = Readiness.BLOCKED if is_unjudged else Readiness.APPLIED
     return TargetStatus(Target.of(run.record), state, f"/runs/{run.id}", apply.evidence.plan, findings, is_unjudged)
 
 
@@ -124,7 +124,7 @@ class PullRequestStatus:
 
     @property
     def is_incomplete(self) -> bool:
-        return self.is_empty or any(target.state is TargetState.UNREPORTED for target in self.targets)
+        return self.is_empty or any(target.state is Readiness.UNREPORTED for target in self.targets)
 
     @property
     def state(self) -> CheckState:
@@ -151,8 +151,8 @@ class PullRequestStatus:
         return min(filter(None, (target.expires_at for target in self.targets)), default=None)
 
 
-def count_states(targets: Iterable[TargetStatus], limit: int = len(TargetState)) -> str:
+def count_states(targets: Iterable[TargetStatus], limit: int = len(Readiness)) -> str:
     """`1 blocked, 2 ready`."""
     counts = Counter(target.state for target in targets)
-    parts = [f"{counts[state]:,} {state.value}" for state in TargetState if counts[state]]
+    parts = [f"{counts[state]:,} {state.value}" for state in Readiness if counts[state]]
     return ", ".join(parts[:limit]) + (", …" if parts[limit:] else "")

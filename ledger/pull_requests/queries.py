@@ -22,7 +22,7 @@ from infraledger.records.pull_request_comments import CommentRequest
 from infraledger.records.runs import Phase, Status
 from infraledger.reports.pull_request_status import (
     PullRequestStatus,
-    TargetState,
+    Readiness,
     TargetStatus,
     status_of_apply,
     status_of_plan,
@@ -77,7 +77,7 @@ def pull_request_status(reader: Principal, request: CommentRequest, now: datetim
         awaited = {target for target in planned_earlier if not find_retirement(store, target)}
     else:
         awaited = set(expected)
-    targets = [TargetStatus(target, TargetState.UNREPORTED) for target in awaited - at_head.keys()]
+    targets = [TargetStatus(target, Readiness.UNREPORTED) for target in awaited - at_head.keys()]
     reported = list(at_head.values())
     for start in range(0, len(reported), _BATCH):
         targets += _statuses(_StoreWithReviews(request, now), reader, reported[start : start + _BATCH], now)

@@ -4,7 +4,7 @@ from infraledger.engine.index_keys import Target
 from infraledger.records.plans import Change, Counts, Plan
 from infraledger.records.verdicts import Control, Finding
 from infraledger.reports.pull_request_comment import render_comment
-from infraledger.reports.pull_request_status import PullRequestStatus, TargetState, TargetStatus
+from infraledger.reports.pull_request_status import PullRequestStatus, Readiness, TargetStatus
 
 
 def render(targets):
@@ -12,7 +12,7 @@ def render(targets):
     return render_comment(status, lambda *_: True, "https://ledger.example.com")
 
 
-def target(stack, *changes, state=TargetState.READY, environment="prod", **fields):
+def target(stack, *changes, state=Readiness.READY, environment="prod", **fields):
     return TargetStatus(Target(stack, environment), state, f"/plans/{'0' * 36}", Plan(changes=changes), **fields)
 
 
@@ -21,7 +21,7 @@ def noisy(number, padding=""):
     findings = [
         Finding(control, f"Message {number} {padding}") for control in (Control.POLICY_FAILED, Control.UNAPPROVED)
     ]
-    state = list(TargetState)[number % len(TargetState)]
+    state = list(Readiness)[number % len(Readiness)]
     return target(f"teams/payments/service-{number:03}{padding}", *changes, state=state, findings=tuple(findings))
 
 
@@ -53,6 +53,6 @@ def test_a_change_that_many_stacks_share_is_shown_once_and_after_the_odd_one():
 
 
 def test_destruction_shows_when_the_record_only_counts_it():
-    counted = TargetStatus(Target("network", "prod"), TargetState.READY, plan=Plan(counts=Counts(0, 0, 3)))
+    counted = TargetStatus(Target("network", "prod"), Readiness.READY, plan=Plan(counts=Counts(0, 0, 3)))
 
     assert "3 resources that the record does not list" in render([counted]).body

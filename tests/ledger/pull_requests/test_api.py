@@ -150,7 +150,7 @@ def test_a_scoped_token_gets_the_state_of_every_target_and_the_names_of_its_own(
     ci.record(**planned("vault", "prod", change("aws_kms_key.root", "delete")))
     expect(ci, ("payments", "prod"))
 
-    response = ask(ledger.pipeline("dev", env="dev"))
+    response = ask(ledger.pipeline("dev", environment="dev"))
 
     assert response["state"] == "pending"
     assert "Not shown: 2 targets" in response["body"]
