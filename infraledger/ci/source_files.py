@@ -10,8 +10,9 @@ import glob
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 
 from infraledger.ci.checkout import Checkout
@@ -19,6 +20,7 @@ from infraledger.records.history import Sources
 from infraledger.records.json_documents import decode_text
 
 MODULE_SUFFIXES = (".tf", ".tf.json", ".tofu", ".tofu.json")
+VARIABLE_SUFFIXES = (".tfvars", ".tfvars.json")
 TERRAGRUNT_FILES = ("terragrunt.hcl", "terragrunt.hcl.json", "terragrunt.stack.hcl")
 
 _COMMENT = re.compile(r"^[ \t]*(?:#|//).*", re.MULTILINE)
@@ -31,9 +33,6 @@ _CALL = re.compile(r'(?<![\w.])(\w+)\(\s*(?:"([^"\n$]*)"\s*(?:,\s*"[^"\n]*"\s*)?
 _FILE_ARGUMENT = re.compile(r'\b(?:file\w*|templatefile)\(\s*"([\w.][^"\n]*)"')
 _DEPENDENCIES = re.compile(r"\bconfig_path\s*=.*|\bpaths\s*=\s*\[[^\]]*\]")
 _NESTING = 6  # of calls and locals in one Terragrunt expression
-
-
-_VARIABLE_SUFFIXES = (".tfvars", ".tfvars.json")
 _AUTO_LOADED = ("terraform.tfvars", "terraform.tfvars.json")
 _AUTO_LOADED_SUFFIXES = (".auto.tfvars", ".auto.tfvars.json")
 _TOOL_FOLDERS = frozenset({".terraform", ".terragrunt-cache", ".terragrunt-stack", "terraform.tfstate.d"})
@@ -44,6 +43,7 @@ _LISTED_FILES_LIMIT = 200
 class FileReferences:
     modules: list[Path] = field(default_factory=list)  # folders
     files: list[Path] = field(default_factory=list)  # and folders that are read as data
+    named: list[tuple[Path, str]] = field(default_factory=list)  # what may be a path, with the folder that it is from
 
 
 def is_module(folder: Path) -> bool:
@@ -59,7 +59,7 @@ def module_references(folder: Path, root: Path) -> FileReferences:
     found = FileReferences()
     for file in module_files(folder):
         text = _PATH_VALUE.sub(
-            lambda value: "./" if value[1] == "module" else root.as_posix(), _read_without_comments(file)
+            lambda value: "./" if value[1] == "module" else root.as_posix(), read_without_comments(file)
         )
         text = _without_interpolations(text)
         read = [(root, name) for name in _FILE_ARGUMENT.findall(text)]
@@ -69,6 +69,7 @@ def module_references(folder: Path, root: Path) -> FileReferences:
                 found.modules += called
                 read += [] if called else [(folder, value), (root, value)]
         found.files += (path for start, pattern in read for path in _data_at(start, pattern))
+        found.named += read
     return found
 
 
@@ -81,17 +82,30 @@ def terragrunt_references(unit: Path, top: Path) -> FileReferences:
         file = waiting.pop()
         parents = [file.parent, *(other.parent for other in seen if other.parent in unit.parents)]
         for parent in dict.fromkeys(parents):
-            text = _TerragruntFile(file, unit, parent, top).expanded(found.files)
+            text = _TerragruntFile(file, unit, parent, top).expanded(
+                _DEPENDENCIES.sub("", read_without_comments(file)), found
+            )
             for key, value in _STRING.findall(text):
                 is_source = "source" in key
                 paths = [path for start in (unit, file.parent) for path in _glob(start, value.partition("?")[0])]
                 found.modules += (path for path in paths if is_source and path.is_dir())
                 found.files += (path for path in paths if path.is_file())
+                found.named += [(unit, value), (file.parent, value)] if "." in value or "/" in value else []
         included = {path for path in found.files if path.name.endswith((".hcl", ".hcl.json"))} - seen
         if included:  # what a file says can depend on where its includes are
             seen |= included
             waiting += [file, *sorted(included)]
     return found
+
+
+def terragrunt_dependencies(unit: Path, top: Path) -> Iterator[Path]:
+    """The folders of the units that it depends on, by its own file or by one that it includes."""
+    included = (file for file in terragrunt_references(unit, top).files if file.suffix == ".hcl")
+    for file in {unit / TERRAGRUNT_FILES[0], *included}:
+        if _DEPENDENCIES.search(text := read_without_comments(file)):
+            text = _TerragruntFile(file, unit, file.parent, top).expanded(text, FileReferences())
+            values = (value for _, value in _STRING.findall("\n".join(_DEPENDENCIES.findall(text))))
+            yield from (path.parent if path.is_file() else path for value in values for path in _glob(unit, value))
 
 
 @dataclass(frozen=True)
@@ -101,16 +115,16 @@ class _TerragruntFile:
     parent: Path  # the folder of an included file
     top: Path
 
-    def expanded(self, files_found: list[Path]) -> str:
+    def expanded(self, text: str, found: FileReferences) -> str:
         """With each call of a path function, and each local that is a plain string, replaced by its value."""
 
         def call(match: re.Match[str]) -> str:
             value = self._result(match[1], match[2])
-            if value is not None and match[1] == "find_in_parent_folders" and Path(value).is_file():
-                files_found.append(Path(value))
+            if match[1] == "find_in_parent_folders":
+                found.files += [Path(value)] if value is not None and Path(value).is_file() else []
+                found.named += ((folder, match[2] or TERRAGRUNT_FILES[0]) for folder in self.unit.parents)
             return match[0] if value is None else f'"{Path(value).as_posix()}"'
 
-        text = _DEPENDENCIES.sub("", _read_without_comments(self.file))
         for _ in range(_NESTING):
             text = _INTERPOLATED_STRING.sub(r"\1", _with_locals(_CALL.sub(call, text)))
         return _without_interpolations(text)
@@ -165,7 +179,7 @@ def _glob(start: Path, pattern: str) -> list[Path]:
     return [Path(path) for path in sorted(glob.glob(escaped))]  # noqa: PTH207
 
 
-def _read_without_comments(file: Path) -> str:
+def read_without_comments(file: Path) -> str:
     try:
         return _COMMENT.sub("", decode_text(file.read_bytes(), errors="replace"))
     except OSError:
@@ -198,6 +212,18 @@ def find_sources(checkout: Checkout, root: SourceRoot) -> Sources:
     return replace(sources, edited=_limit_files(edited), untracked=_limit_files(untracked))
 
 
+def sources_among(checkout: Checkout, root: SourceRoot, names: Collection[str]) -> set[str]:
+    """Those of these files that decide the root's plan, or that it names and that no longer exist."""
+    search = _SourceSearch(checkout, root)
+    sources = _minimal_sources(search.paths, search.excluded())
+    prefixes = tuple("" if path == "." else path for path in sources.paths)
+    found = {name for name in names if name.startswith(prefixes) and sources.includes(name)}
+    if deleted := [name for name in names if name not in checkout.tracked]:
+        missing = search.named_but_missing()
+        found.update(name for name in deleted if not missing.isdisjoint([name, *_ancestors(name)]))
+    return found
+
+
 def _minimal_sources(paths: set[str], excluded: set[str]) -> Sources:
     """Without the entries that the nearest entry above them implies. Markdown counts only by its own name."""
     entries = paths | excluded
@@ -222,6 +248,7 @@ class _SourceSearch:
         self._outputs = Sources(paths=tuple(filter(None, map(checkout.name_of, root.outputs))))
         self._modules: set[Path] = set()
         self._data: set[str] = set()  # files and folders that count whole, whatever they hold
+        self._named: list[tuple[Path, str]] = []
         name = checkout.name_of(root.folder) or "."
         is_generated = not any(map(self._is_tracked, _root_files(root.folder)))
         self._is_exact = root.is_certain and not is_generated
@@ -242,7 +269,7 @@ class _SourceSearch:
         data, inside = Sources(paths=tuple(self._data)), Sources(paths=tuple(self.paths))
         nested = self._root_folders_below(self.paths) - self.paths
         if self._root.names_all_variable_files:
-            variables = (name for name in self._checkout.tracked if name.endswith(_VARIABLE_SUFFIXES))
+            variables = (name for name in self._checkout.tracked if name.endswith(VARIABLE_SUFFIXES))
             nested |= {name for name in variables if inside.includes(name) and not self._is_auto_loaded(name)}
         return {name for name in nested if not data.includes(name)}
 
@@ -254,6 +281,10 @@ class _SourceSearch:
         named = [path for path in self._root.variable_files if path.is_file()]
         names += filter(None, map(self._checkout.name_of, (*read, *named)))
         return [name for name in names if name not in self._checkout.tracked and not self._submodule_of(name)]
+
+    def named_but_missing(self) -> set[str]:
+        names = {self._checkout.name_of(start / path) for start, path in set(self._named)}
+        return {name for name in names if name and name not in self._folders and name not in self._checkout.tracked}
 
     def is_output(self, name: str) -> bool:
         *folders, file = name.split("/")
@@ -278,6 +309,7 @@ class _SourceSearch:
         self._add_references(module_references(folder, root), root)
 
     def _add_references(self, found: FileReferences, root: Path) -> None:
+        self._named += found.named
         for folder in found.modules:
             self._add_module(folder, root)
         for path in found.files:
@@ -314,9 +346,7 @@ class _SourceSearch:
         return is_beside and (file in _AUTO_LOADED or file.endswith(_AUTO_LOADED_SUFFIXES))
 
     def _root_folders_below(self, paths: set[str]) -> set[str]:
-        code = (name for name in self._checkout.tracked if name.endswith((*MODULE_SUFFIXES, *TERRAGRUNT_FILES)))
-        folders = {posixpath.dirname(name) or "." for name in code}
-        return {folder for folder in folders if not paths.isdisjoint(_ancestors(folder))}
+        return {folder for folder, above in _code_folders(self._checkout.tracked) if not paths.isdisjoint(above)}
 
 
 def _root_files(folder: Path) -> list[Path]:
@@ -329,6 +359,14 @@ def _ancestors(name: str) -> list[str]:
     return [] if name == "." else [*("/".join(parts[:end]) for end in range(len(parts) - 1, 0, -1)), "."]
 
 
-def _folders_of(files: Iterable[str]) -> set[str]:
+@lru_cache(maxsize=1)  # every root of a checkout is searched with the same files
+def _code_folders(files: frozenset[str]) -> list[tuple[str, list[str]]]:
+    """Each with its ancestors."""
+    code = (name for name in files if name.endswith((*MODULE_SUFFIXES, *TERRAGRUNT_FILES)))
+    return [(folder, _ancestors(folder)) for folder in {posixpath.dirname(name) or "." for name in code}]
+
+
+@lru_cache(maxsize=1)
+def _folders_of(files: frozenset[str]) -> set[str]:
     nearest = {name.rpartition("/")[0] for name in files} - {""}
     return {".", *nearest, *(folder for name in nearest for folder in _ancestors(name))}

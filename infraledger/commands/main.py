@@ -31,7 +31,7 @@ COMMANDS = {
     "note": "Add a note or a correction to a run",
     "export": "Export a period for an audit: a workbook, a PDF, CSV or an evidence bundle",
     "rules": "Start, check, push or show the rules",
-    "stack": "Retire or rename a stack",
+    "stack": "Discover a monorepo's stacks, or retire or rename one",
     "redact": "Take a leaked secret or personal data out of the ledger",
     "verify": "Check an evidence bundle or a receipt, with no server",
     "watch": "Follow a ledger from outside, and notice a rewrite or rollback",

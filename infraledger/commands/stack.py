@@ -1,4 +1,4 @@
-"""`infraledger stack`: retires or renames a stack, or assigns it a state."""
+"""`infraledger stack`: discovers, retires or renames stacks, or assigns one a state."""
 
 from __future__ import annotations
 
@@ -8,12 +8,15 @@ from urllib.parse import quote
 from infraledger.cli.argument_parsing import ActionParser, not_blank
 from infraledger.cli.errors import EXIT_OK
 from infraledger.client.api_calls import post_record, report_response
+from infraledger.commands import stack_discover
 from infraledger.records.decisions import StackChange, StackEvent, StateAssignment
 
 _ABOUT = """\
-Says that a stack is no longer expected to be applied or checked under its name, or that a state
-is now its own. History stays under the name that it was recorded with. It needs an operator's token."""
+Finds the stacks of a checkout. With an operator's token, says that a stack is no longer expected to
+be applied or checked under its name, or that a state is now its own. History stays under the name
+that it was recorded with."""
 _EXAMPLES = """\
+  infraledger stack discover --layout 'live/{env}/{stack}' --changed-since origin/main --json --expect
   infraledger stack retire build-server --reason "Destroyed in every environment"
   infraledger stack rename db orders-db --env prod --reason "There are two databases now"
   infraledger stack assign-state STATE_ID network --env prod --reason "First applied as dev by mistake\""""
@@ -21,6 +24,8 @@ _EXAMPLES = """\
 
 def main(arguments: list[str]) -> int:
     actions = ActionParser("stack", _ABOUT, _EXAMPLES)
+    about = "List the root modules and Terragrunt units of a checkout"
+    stack_discover.add_arguments(actions.add("discover", about, stack_discover.discover))
     retire = actions.add("retire", "Say that a stack is gone", _retire)
     rename = actions.add("rename", "Say that a stack goes on under another name", _rename)
     for parser in (retire, rename):
