@@ -35,6 +35,7 @@ QUERIES = {
     "Terms that match nothing": (
         *("env:none", "stack:none", "status:blocked", "repo:none", "commit:0000000", "pr:1", "actor:none"),
         *("approver:none", "type:none", "action:forget", "attribute:none", "policy:none", "label:none", "is:waived"),
+        *("value:none", "value:*none*"),
     ),
     "Common terms that never meet": ("phase:plan verdict:compliant", "env:prod env:dev", "stack:core-00 repo:infra-1"),
     "Negations that leave little": ("-status:succeeded", "-env:dev,staging,prod", "-phase:plan,apply,drift"),

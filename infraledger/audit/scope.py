@@ -6,7 +6,7 @@ from datetime import datetime, timezone, tzinfo
 
 from infraledger.engine.index_keys import HasTarget, Target
 from infraledger.engine.message_formatting import join_names
-from infraledger.query.grammar import Query, QueryTerm, format_term, parse_query, split_query
+from infraledger.query.grammar import Query, QueryTerm, format_term, parse_query, refuse_value_terms, split_query
 from infraledger.query.query_keys import PERIOD_KEYS, TARGET_KEYS
 from infraledger.records import globs
 from infraledger.records.errors import FieldError, RecordError, storable
@@ -61,7 +61,9 @@ def resolve_parameters(
     seed: str | None = None,
 ) -> ExportParameters:
     """Moves the query's `since` and `until` terms into the period. Raises for an invalid query or parameter."""
-    periods = parse_query(query, now, zone).periods
+    parsed = parse_query(query, now, zone)
+    refuse_value_terms(parsed, "an export is made from the log, which holds no values")
+    periods = parsed.periods
     since = max(filter(None, [since, *(period.since for period in periods)]), default=None)
     until = min(filter(None, [until, *(period.until for period in periods)]), default=None)
     parameters = ExportParameters(

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone, tzinfo
 
-from infraledger.query.query_keys import FREE_TEXT, KEYS, PERIOD_KEYS
+from infraledger.query.query_keys import FREE_TEXT, KEYS, PERIOD_KEYS, VALUE_KEY
 from infraledger.records import globs
 from infraledger.records.addresses import short_pulumi_name
 from infraledger.records.errors import InvalidValueError, did_you_mean, quoted
@@ -73,6 +73,12 @@ def parse_query(text: str, now: datetime, zone: tzinfo = timezone.utc) -> Query:
     if sum(len(term.values) for term in terms) + len(periods) > MAX_VALUES:
         raise QueryError(f"A query holds at most {MAX_VALUES} values. A glob such as stack:net* stands for many.")
     return Query(tuple(terms), tuple(periods))
+
+
+def refuse_value_terms(query: Query, why: str) -> None:
+    """For a query that is stored or sent on. It would keep the value that it names, beyond the reach of a purge."""
+    if any(term.key == VALUE_KEY for term in query.terms):
+        raise QueryError(f"“{VALUE_KEY}:” cannot be used here, because {why}. Use “attribute:” or “policy:”.")
 
 
 def split_query(text: str) -> Iterator[QueryTerm]:

@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 FREE_TEXT = ""  # the key of a term that was typed without one
 PERIOD_KEYS = ("since", "until")  # the grammar turns these into periods
+VALUE_KEY = "value"  # searches the values that are stored beside the log, so only the server can answer it
 TARGET_KEYS = {"env": "environment", "stack": "stack"}  # each with the attribute of a target that it names
 
 
@@ -193,6 +194,7 @@ KEYS: Mapping[str, QueryKey] = {
             HelpGroup.CHANGE,
             examples=["cidr_block"],
         ),
+        QueryKey(VALUE_KEY, None, HelpGroup.CHANGE, examples=["0.0.0.0/0"]),
         QueryKey(
             "repo",
             lambda run: [run.row.repository],

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TypeVar
 
-from infraledger.query.grammar import QueryError, parse_query
+from infraledger.query.grammar import QueryError, parse_query, refuse_value_terms
 from infraledger.records.administration import AlertRuleChange, ChannelChange, SetupEvent
 from infraledger.records.errors import FieldError, InvalidValueError, RecordError, quoted
 from infraledger.records.times import format_duration, parse_duration
@@ -143,6 +143,7 @@ def _checked_query(fields: RuleInput, now: datetime) -> str:
     if len(text) > _MAX_TEXT_LENGTH:
         raise QueryError(f"The limit is {_MAX_TEXT_LENGTH:,} characters.")
     query = parse_query(text, now)
+    refuse_value_terms(query, "an alert would tell a value to people outside the ledger")
     if query.periods:
         raise QueryError("A rule is about whatever happens next, so it takes no since or until.")
     if fields.on in TARGET_ONLY_EVENTS and any(term.key not in ("env", "stack") for term in query.terms):

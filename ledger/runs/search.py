@@ -15,6 +15,7 @@ from infraledger.query.query_keys import (
     FREE_TEXT,
     KEYS,
     TARGET_KEYS,
+    VALUE_KEY,
     RunConditions,
     computed_flags_in,
     value_globs,
@@ -31,6 +32,7 @@ from ledger.db.expressions import exists_per_row, in_subquery
 from ledger.incidents.models import IncidentRun
 from ledger.runs.models import HAS_NON_ASCII, TERM_PREFIX_LENGTH, ResourceAddress, RunResource, RunRow, SearchTerm
 from ledger.runs.queries import completed_rollbacks
+from ledger.values.search import matching_values
 
 # A glob that matches up to this many terms is replaced by their ids, from which PostgreSQL can estimate its rarity.
 _MAX_IDS = 300
@@ -216,11 +218,31 @@ def _is_address(value: str) -> Q:
     return _any([_sql("lower(address) || '' LIKE lower(%s)", pattern) for pattern in patterns])
 
 
+def _has_value(values: Sequence[str]) -> _Predicate:
+    """A run has its own values, or those that another run sent with the same plan."""
+    matching = matching_values(values)
+    limit = _MAX_IDS * _HASHED_IDS_FACTOR
+    found = list(matching.values_list("run", "plan_hash")[: limit + 1])
+    if not found:
+        return _has_id([])
+    of_target = matching.filter(stack=OuterRef("stack"), environment=OuterRef("environment"))
+    of_plan = of_target.filter(Q(run=OuterRef("id")) | ~Q(plan_hash=""), plan_hash=OuterRef("plan_hash"))
+    default = exists_per_row(of_plan)
+    if len(found) > limit:
+        return _Predicate(default)
+    # Runs are indexed by the start of their id and of their plan's hash, which narrows them down.
+    identifiers = set(pasted_identifiers([plan_hash or str(run) for run, plan_hash in found]))
+    candidates = _has_id(list(map(identifier_term_id, identifiers)))
+    assert candidates.if_rare
+    return _Predicate(candidates.if_rare & default)
+
+
 # Every other key is looked up among the run's search terms.
 _SPECIAL_KEYS: Mapping[str, Callable[[Sequence[str]], _Predicate]] = {
     FREE_TEXT: _has_words,
     "is": _has_flag,
     "resource": _has_resource,
+    VALUE_KEY: _has_value,
 }
 
 
