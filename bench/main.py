@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from bench import (
     ara,
     contention,
+    diffs,
     exports,
     history_growth,
     large_plans,
@@ -58,6 +59,11 @@ def _plans(options: Namespace, scratch: Path) -> Iterator[ResultRow]:
     return large_plans.measure(scratch, resources=options.resources, rounds=options.rounds)
 
 
+def _diffs(options: Namespace, scratch: Path) -> Iterator[ResultRow]:
+    with running_ledger(scratch / "ledger", options.workers) as ledger:
+        yield from diffs.measure(ledger, repeats=options.repeats)
+
+
 def _serve(options: Namespace, scratch: Path) -> Iterator[ResultRow]:
     return serve_startup.measure(scratch, workers=options.workers, idle_seconds=options.idle)
 
@@ -85,6 +91,7 @@ PARTS: dict[str, Callable[[Namespace, Path], Iterator[ResultRow]]] = {
     "gate": _gate,
     "run": _run,
     "plans": _plans,
+    "diffs": _diffs,
     "serve": _serve,
     "reads": _reads,
     "streams": _streams,

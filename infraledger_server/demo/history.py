@@ -45,6 +45,7 @@ from infraledger_server.demo.timeline import (
     RevokeWaiver,
     SendWebhook,
 )
+from infraledger_server.demo.values import send_values
 from infraledger_server.demo.webhooks import deliver
 from ledger.accounts.principals import SERVER, Principal, principal_for_token, principal_for_user
 from ledger.break_glass.actions import authorize_break_glass, close_break_glass, request_break_glass, review_break_glass
@@ -171,6 +172,7 @@ def _send(by: Principal, record: Run | Attachment | Rules | PostedApproval | Sta
     match record:
         case Run():
             record_runs(by, [record])
+            send_values(by, record)
         case Attachment():
             record_attachment(by, record)
         case Rules():

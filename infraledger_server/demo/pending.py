@@ -57,4 +57,18 @@ def one_change_to_every_stack(timeline: DemoTimeline) -> None:
         rollout.plan("prod")
 
 
-SCENARIOS = (apply_in_progress, held_at_the_gate, one_change_to_every_stack)
+def opened_database(timeline: DemoTimeline) -> None:
+    """It passes every policy, and its title is harmless. Only its values show what it does."""
+    proposal = propose(
+        stacks.DATABASE,
+        "Let the analytics vendor read orders",
+        "Their connector cannot reach the database from outside our network",
+        update("aws_security_group.orders_db", "ingress"),
+        update("aws_iam_policy.orders_exports", "policy"),
+        update("aws_db_instance.orders", "password publicly_accessible"),
+    )
+    rollout = Rollout(timeline, proposal, timeline.now - timedelta(minutes=3))
+    rollout.plan("prod")
+
+
+SCENARIOS = (apply_in_progress, held_at_the_gate, one_change_to_every_stack, opened_database)

@@ -49,6 +49,7 @@ pipeline_identities = ["arn:aws:sts::*:assumed-role/deploy/*"]
 _TIGHTER = f"""\
 require_gate = true
 max_waiver = "30d"
+record_values = true
 
 # Losing data takes two people to agree.
 [environments.prod.full_review]

@@ -136,6 +136,7 @@ RUNS = {
     "status:blocked": ["dns"],
     "phase:state": ["dns"],
     "stack:search": ["search"],
+    "value:0.0.0.0/0 attribute:policy": ["database"],
     "status:cancelled": ["monitoring"],
     "action:replace env:prod phase:apply": ["database", "iam"],
 }

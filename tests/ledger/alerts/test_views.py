@@ -49,6 +49,7 @@ def test_each_change_is_an_entry(admin, ops, receiver):
     [
         ({"query": "enviroment:prod"}, "query", "env"),
         ({"query": "since:1d"}, "query", "no since or until"),
+        ({"query": "value:0.0.0.0/0"}, "query", "would tell a value"),
         ({"on": "run"}, "query", "Say which runs"),
         ({"on": "break-glass", "query": "actor:bob"}, "query", "only env and stack"),
         ({"gather": "5"}, "gather", "not a duration"),
