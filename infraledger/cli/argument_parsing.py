@@ -8,6 +8,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 
 from infraledger.cli import common_flags
+from infraledger.records.ids import pasted_id
 
 DEFAULT_TIMEOUT = 30
 
@@ -55,7 +56,7 @@ def not_blank(text: str) -> str:
 
 def id_argument(text: str) -> str:
     """Accepts an id, a prefix of one, or the URL of its page."""
-    name = re.split(r"[?#]", text.strip())[0].rstrip("/").rpartition("/")[2]
+    name = pasted_id(text)
     if not re.fullmatch(r"[0-9a-fA-F-]{8,36}", name):
         raise argparse.ArgumentTypeError("give an id, its first 8 or more digits, or the address of its page")
     return name

@@ -15,7 +15,7 @@ from infraledger.cli.output import print_line, print_result
 from infraledger.client.api_calls import PagedResults, post_record, report_response
 from infraledger.client.connection import Connection
 from infraledger.client.responses import Document, get_minute, get_objects, get_text
-from infraledger.records.incidents import IncidentChange, IncidentEvent
+from infraledger.records.incidents import LINK_EVENTS, IncidentChange, IncidentEvent
 from infraledger.records.times import EPOCH
 from infraledger.records.typed_times import parse_unambiguous_time
 
@@ -26,13 +26,17 @@ _EXAMPLES = """\
   id=$(infraledger incident open "Checkout is down" --env prod --at 20m)
   infraledger incident note $id "Errors began in eu-west-1" --at 2026-03-02T03:04Z
   infraledger incident cause $id 6f1c0c1e --reason "It replaced the subnet under the pods"
+  infraledger incident rollback $id 9b20e4aa
   infraledger incident close $id --comment "Rolled back"
   infraledger incident export $id --tz Europe/Berlin > post-mortem.md"""
 # Each action's event, its help, and the message when it is done.
 _EVENTS = {
-    "link": (IncidentEvent.LINKED, "Link a run, or take the mark off a cause", "Linked the run"),
-    "unlink": (IncidentEvent.UNLINKED, "Take a run out of it", "Unlinked the run"),
-    "cause": (IncidentEvent.CAUSE_MARKED, "Mark a run as its cause", "Marked the cause"),
+    "link": (IncidentEvent.LINKED, "Link a run or an outside change", "Linked it"),
+    "unlink": (IncidentEvent.UNLINKED, "Take a run or an outside change out of it", "Unlinked it"),
+    "cause": (IncidentEvent.CAUSE_MARKED, "Mark a run or an outside change as its cause", "Marked the cause"),
+    "rule-out": (IncidentEvent.RULED_OUT, "Say that a change was neither its cause nor its fix", "Ruled it out"),
+    "rollback": (IncidentEvent.ROLLBACK_MARKED, "Mark a run as the rollback of its cause", "Marked the rollback"),
+    "correct": (IncidentEvent.CORRECTED, "Correct its title, start, environment or stack", "Corrected the incident"),
     "note": (IncidentEvent.NOTED, "Add a note to its timeline", "Added the note"),
     "close": (IncidentEvent.CLOSED, "Close it", "Closed the incident"),
     "reopen": (IncidentEvent.REOPENED, "Open it again", "Reopened the incident"),
@@ -62,11 +66,17 @@ def _add_opening(parser: ArgumentParser) -> None:
 
 
 def _add_event(parser: ArgumentParser, event: IncidentEvent) -> None:
-    parser.set_defaults(run=None, at=None)
-    if event in (IncidentEvent.LINKED, IncidentEvent.UNLINKED, IncidentEvent.CAUSE_MARKED):
-        parser.add_argument("run", metavar="RUN", type=id_argument, help="the run's id, its first digits, or its page")
+    parser.set_defaults(run=None, at=None, title=None, env=None, stack=None, rollback_of=None)
+    if event in LINK_EVENTS:
+        parser.add_argument("run", metavar="RUN", type=id_argument, help="its id, its first digits, or its page")
     else:
         _add_time(parser)
+    if event is IncidentEvent.ROLLBACK_MARKED:
+        parser.add_argument("--of", dest="rollback_of", metavar="RUN", type=id_argument, help="by default the cause")
+    if event is IncidentEvent.CORRECTED:
+        parser.add_argument("--title", metavar="TITLE", type=not_blank, help="what is broken, in a line")
+        parser.add_argument("--env", metavar="NAME", type=not_blank, help="where it shows, or * for none")
+        parser.add_argument("--stack", metavar="NAME", type=not_blank, help="where it shows, or * for none")
     if event is IncidentEvent.NOTED:
         parser.add_argument("text", metavar="TEXT", type=not_blank, help="the note")
     elif event is IncidentEvent.CAUSE_MARKED:
@@ -98,7 +108,9 @@ def _open(flags: Namespace) -> int:
 
 
 def _change(event: IncidentEvent, done: str, flags: Namespace) -> int:
-    change = IncidentChange(event, at=flags.at, run=flags.run, text=flags.text)
+    change = IncidentChange(
+        event, flags.title, flags.env, flags.stack, flags.at, flags.run, flags.text, rollback_of=flags.rollback_of
+    )
     response = post_record(flags, f"incidents/{flags.id}/events", change)
     report_response(flags, response, f"{done}: {get_text(response, 'url')}")
     return EXIT_OK
@@ -129,17 +141,21 @@ def _lines(incident: Document) -> Iterator[str]:
     yield from format_section(
         "", [(label, get_text(incident, name)) for label, name in named.items() if incident.get(name)]
     )
-    causes = [
-        (get_text(run, "id")[:8], get_text(run, "reason"))
-        for run in get_objects(incident, "runs")
-        if run.get("role") == "cause"
-    ]
-    yield from format_section("Cause", causes or [["No run is marked as the cause."]])
+    changes = [*get_objects(incident, "runs"), *get_objects(incident, "outside_changes")]
+    yield from format_section("Cause", _with_role(changes, "cause") or [["Nothing is marked as the cause."]])
+    if ruled_out := _with_role(changes, "ruled-out"):
+        yield from format_section("Ruled out", ruled_out)
     yield from format_section("Timeline (UTC)", map(_timeline_row, get_objects(incident, "timeline")))
 
 
+def _with_role(changes: list[Document], role: str) -> list[TableRow]:
+    return [
+        (get_text(change, "id")[:8], get_text(change, "reason")) for change in changes if change.get("role") == role
+    ]
+
+
 def _timeline_row(event: Document) -> TableRow:
-    what = f"{get_text(event, 'what')} {get_text(event, 'run')[:8]}"
+    what = f"{get_text(event, 'what')} {(get_text(event, 'run') or get_text(event, 'outside_change'))[:8]}"
     return get_minute(event, "at"), what, get_text(event, "by"), " ".join(get_text(event, "text").split())
 
 

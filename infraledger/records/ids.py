@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import uuid
 from functools import lru_cache
 from hashlib import sha256
@@ -18,6 +19,11 @@ def content_id(*content: Json) -> str:
     digest[6] = digest[6] & 0x0F | 0x80
     digest[8] = digest[8] & 0x3F | 0x80
     return str(uuid.UUID(bytes=bytes(digest)))
+
+
+def pasted_id(text: str) -> str:
+    """The id in the address of a page. Any other text is returned without the spaces around it."""
+    return re.split(r"[?#]", text.strip())[0].rstrip("/").rpartition("/")[2] if "/" in text else text.strip()
 
 
 def run_id(run: Run) -> str:

@@ -25,7 +25,7 @@ _ANYTHING = re.compile(".*", re.DOTALL)
 
 # Text fields that the ledger interprets, as ids, hashes or keywords, when they match these patterns.
 _STRUCTURED_TEXT: Mapping[str, re.Pattern[str]] = {
-    **dict.fromkeys(("rollback_of", "promotes", "run", "incident", "break_glass"), UUID),
+    **dict.fromkeys(("rollback_of", "promotes", "run", "incident", "break_glass", "outside_change"), UUID),
     **dict.fromkeys(("action", "kind", "overrides", "role"), _WORD),
     **dict.fromkeys(("commit", "head_commit", "digest", "sensitive_digest", "placeholder_digest", "variables"), _HEX),
     **dict.fromkeys(("checkpoint", "pseudonym", "trace", "zone"), _ANYTHING),

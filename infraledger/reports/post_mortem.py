@@ -11,9 +11,10 @@ from infraledger.controls.assessment import Assessment
 from infraledger.engine.waivers import EffectiveWaiver
 from infraledger.records.plans import Change
 from infraledger.records.quantities import format_short_duration, pluralize
+from infraledger.records.runs import Status
 from infraledger.records.values import ValueChange, by_address
 from infraledger.records.verdicts import Finding
-from infraledger.reports.incidents import IncidentReport, InvolvedRun, RunRole, TimelineEvent
+from infraledger.reports.incidents import IncidentReport, InvolvedOutsideChange, InvolvedRun, RunRole, TimelineEvent
 from infraledger.reports.markdown import code, code_block, link, text
 from infraledger.reports.value_diffs import diff_lines
 
@@ -34,15 +35,20 @@ class PostMortem:
 
     def markdown(self) -> str:
         report, title = self.report, text(self.report.incident.title)
+        causes = [block for run in report.causes for block in self._cause(run)]
+        causes += [block for change in report.outside_causes for block in self._outside_cause(change)]
+        timeline = report.timeline
+        ruled_out = [event for event in timeline if event.involved and event.involved.role is RunRole.RULED_OUT]
         blocks = [
             [f"# {title}"],
             _field_lines(self._summary()),
             ["## Cause"],
-            *([block for run in report.causes for block in self._cause(run)] or [["No run is marked as the cause."]]),
+            *(causes or [["Nothing is marked as the cause."]]),
             ["## Fix"],
             [line for run in report.fixes for line in self._fix(run)] or ["No rollback or later apply is linked."],
+            *([["## Ruled out"], self._event_lines(ruled_out)] if ruled_out else []),
             ["## Timeline"],
-            [line for event in report.timeline for line in self._happening(event)],
+            self._event_lines(timeline),
         ]
         return "\n\n".join("\n".join(block) for block in blocks) + "\n"
 
@@ -79,10 +85,23 @@ class PostMortem:
             *_field_lines(fields.items()),
             *_nested_list("Findings", map(_finding_line, (*assessment.findings, *on_target))),
             *_nested_list("Waivers", map(self._waiver, assessment.case.waivers)),
-            *_nested_list("Changes", _change_lines(assessment)),
+            *_nested_list(
+                "Changes" if row.status == Status.SUCCEEDED else "Planned changes", _change_lines(assessment)
+            ),
         ]
         if lines := list(_diff(assessment, self.values[row.id])):
             yield code_block(lines, "diff")
+
+    def _outside_cause(self, change: InvolvedOutsideChange) -> Iterator[list[str]]:
+        yield [f"### {text(change.what)}"]
+        yield list(_blockquote(change.reason)) or ["No reason was given."]
+        fields = {
+            "Outside change": self._link("outside-changes", change.id),
+            "Began": self._time(change.began_at) if change.person else None,
+            "By": text(change.person),
+            "What": text(change.message),
+        }
+        yield _field_lines(fields.items())
 
     def _waiver(self, known: EffectiveWaiver) -> str:
         waiver = known.waiver
@@ -94,19 +113,32 @@ class PostMortem:
     def _fix(self, run: InvolvedRun) -> Iterator[str]:
         row = run.row
         what = f"Rollback of {self._link('runs', run.rollback_of)}" if run.rollback_of else row.phase.capitalize()
+        what = "Rollback" if run.role is RunRole.ROLLBACK and not run.rollback_of else what
         under = ", under the break-glass" if run.role is RunRole.BREAK_GLASS else ""
         where = f"{code(row.stack)} in {code(row.environment)}{under}"
         yield f"- **{self._time(row.began_at)}** {what}, {where}: {row.status} ({self._link('runs', row.id)})"
         yield from _blockquote(row.intent, "  ")
+        yield from _comment_lines(run)
 
-    def _happening(self, event: TimelineEvent) -> Iterator[str]:
-        run = event.run
+    def _event_lines(self, events: Iterable[TimelineEvent]) -> list[str]:
+        return [line for event in events for line in self._event(event)]
+
+    def _event(self, event: TimelineEvent) -> Iterator[str]:
+        run, outside = event.run, event.outside_change
         about = [f"{run.row.status}, {run.role}", self._link("runs", run.row.id)] if run else []
-        by = [f"{'by' if run or event.kind != 'opened' else 'opened by'} {text(event.by)}"] if event.by else []
+        about += [str(outside.role), self._link("outside-changes", outside.id)] if outside else []
+        by = [f"{'by' if event.kind != 'opened' else 'opened by'} {text(event.by)}"] if event.by else []
         written = [f"written {self._time(event.written_at)}"] if event.written_at else []
         details = ", ".join([*by, *about, *written])
         yield f"- **{self._time(event.at)}** {text(event.what)}" + (f" ({details})" if details else "")
         yield from _blockquote(event.text, "  ")
+        for field in event.corrections:
+            yield f"  - {field.label}: from {self._value(field.before)} to {self._value(field.after)}"
+        if event.involved and event.involved.role is not RunRole.CAUSE:  # a cause's reason heads its own section
+            yield from _comment_lines(event.involved)
+
+    def _value(self, value: str | datetime | None) -> str:
+        return self._time(value) if isinstance(value, datetime) else f"“{text(value)}”" if value else "none"
 
     def _time(self, moment: datetime) -> str:
         try:
@@ -116,6 +148,12 @@ class PostMortem:
 
     def _link(self, section: str, identity: str) -> str:
         return link(code(identity[:8]), f"{self.address}/{section}/{identity}") or code(identity)
+
+
+def _comment_lines(change: InvolvedRun | InvolvedOutsideChange) -> Iterator[str]:
+    if change.link and change.reason:
+        yield f"  - Comment by {text(change.link.context.name)}:"
+        yield from _blockquote(change.reason, "    ")
 
 
 def _field_lines(fields: Iterable[tuple[str, str | None]]) -> list[str]:

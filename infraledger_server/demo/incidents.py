@@ -50,6 +50,7 @@ def waived_policy(timeline: DemoTimeline) -> None:
     revert = _hotfix(timeline, undo, outage.after(19))
     undone = revert.start(replace(revert.build_apply(revert.plan("prod")), rollback_of=run_id(cause)))
     outage.close(revert, undone, "Each zone has its own gateway again, and no call has timed out since")
+    outage.add(24 * 60, IncidentChange(IncidentEvent.ROLLBACK_MARKED, run=run_id(undone), text="It worked at once"))
 
 
 def upstream_replacement(timeline: DemoTimeline) -> None:
@@ -61,10 +62,11 @@ def upstream_replacement(timeline: DemoTimeline) -> None:
         recreate("aws_iam_role_policy_attachment.workloads", "role"),
     )
     cause = Rollout(timeline, proposal, timeline.workday(9, "08:40")).ship()
-    _busy_day(timeline, 9, but=(stacks.IAM, stacks.NETWORK))
+    chore = _busy_day(timeline, 9, but=(stacks.IAM, stacks.NETWORK))
 
     outage = _Outage(timeline, "Checkout cannot queue orders", timeline.workday(9, "15:30"), by="elif")
     outage.note(8, "Pods get AccessDenied as their sessions expire. Checkout's own change today was only a chore")
+    outage.add(10, IncidentChange(IncidentEvent.RULED_OUT, run=run_id(chore), text="It touched no role or policy"))
     outage.blame(14, cause, "Renaming the role replaced it, and checkout's service account still named the old one")
     account = update("kubernetes_service_account_v1.checkout", "metadata")
     proposal = propose(stacks.CHECKOUT, "Use the renamed workload role", "The old role no longer exists", account)
@@ -83,13 +85,15 @@ def state_written_by_hand(timeline: DemoTimeline) -> None:
     outage.note(35, "Pinned the primary's address in the pods' environment. No recorded run changed that output")
     why = "Somebody pushed an edited state, whose endpoint output names the replica"
     timeline.send(BlameStateGap(outage.opening, stacks.DATABASE.name, why), timeline.workday(3, "09:10"), by="chen")
+    first_loss = "The first lost order is older than the alert"
+    outage.add(50, IncidentChange(IncidentEvent.CORRECTED, at=outage.after(-10), text=first_loss))
     outage.note(24 * 60, "This stays open until the bucket's access log says who wrote the state")
 
 
 def _busy_day(
     timeline: DemoTimeline, workdays_ago: int, *, but: tuple[DemoStack, ...], checkout_sees: Dependency | None = None
-) -> None:
-    """A chore for each of eight stacks, through every environment. The database is first, and checkout last."""
+) -> Run:
+    """A chore for each of eight stacks, through every environment. Returns the last apply, which is checkout's."""
     others = [stack for stack in stacks.IN_USE if stack not in (*but, stacks.DATABASE, stacks.CHECKOUT)]
     for position, stack in enumerate((stacks.DATABASE, *others, stacks.CHECKOUT)):
         title, intent, change = _CHORES[(stacks.IN_USE.index(stack) + 2 * workdays_ago // 3) % len(_CHORES)]
@@ -97,7 +101,8 @@ def _busy_day(
         rollout = Rollout(timeline, propose(stack, title.format(stack.name), intent, change), at)
         rollout.reach_prod()
         seen = (checkout_sees,) if checkout_sees and stack is stacks.CHECKOUT else ()
-        rollout.start(replace(rollout.build_apply(rollout.plan("prod")), dependencies=seen))
+        applied = rollout.start(replace(rollout.build_apply(rollout.plan("prod")), dependencies=seen))
+    return applied
 
 
 def _hotfix(timeline: DemoTimeline, proposal: DemoChange, at: datetime) -> Rollout:
@@ -121,11 +126,14 @@ class _Outage:
     def after(self, minutes: int) -> datetime:
         return self._began_at + timedelta(minutes=minutes)
 
+    def add(self, minutes: int, change: IncidentChange) -> None:
+        self._add(change, self.after(minutes))
+
     def note(self, minutes: int, text: str) -> None:
-        self._add(IncidentChange(IncidentEvent.NOTED, text=text), self.after(minutes))
+        self.add(minutes, IncidentChange(IncidentEvent.NOTED, text=text))
 
     def blame(self, minutes: int, cause: Run, why: str) -> None:
-        self._add(IncidentChange(IncidentEvent.CAUSE_MARKED, run=run_id(cause), text=why), self.after(minutes))
+        self.add(minutes, IncidentChange(IncidentEvent.CAUSE_MARKED, run=run_id(cause), text=why))
 
     def close(self, rollout: Rollout, fix: Run, how: str) -> None:
         self._add(IncidentChange(IncidentEvent.LINKED, run=run_id(fix)), rollout.clock)

@@ -10,6 +10,7 @@ from django.db.models import BooleanField, F, Func, Model, Q, QuerySet, Value
 from django.db.models.functions import Lower
 
 from infraledger.records.errors import quoted
+from infraledger.records.ids import pasted_id
 from ledger.accounts.errors import NotFoundError
 from ledger.accounts.permissions import Permission
 from ledger.accounts.principals import Principal
@@ -41,13 +42,13 @@ def scope_globs(reader: Principal) -> list[dict[str, str]]:
 
 
 def get_by_id_prefix(rows: QuerySet[M], column: str, text: str, what: str) -> M:
-    """By a whole id, or by its first eight or more digits."""
-    digits = text.strip().lower().replace("-", "")
+    """By a whole id, by its first eight or more digits, or by the address of its page."""
+    digits = pasted_id(text).lower().replace("-", "")
     if not re.fullmatch(r"[0-9a-f]{8,32}", digits):
         raise NotFoundError(f"{quoted(text)} is not a {what}'s id, nor its first eight or more digits.")
     found = list(rows.filter(**{f"{column}__range": [uuid.UUID(digits.ljust(32, filler)) for filler in "0f"]})[:2])
     if not found:
-        raise NotFoundError(f"No {what} has the id {quoted(text)}.")
+        raise NotFoundError(f"No {what} has the id {quoted(pasted_id(text))}.")
     if len(found) > 1:
         raise NotFoundError(f"More than one {what} has an id that starts with {quoted(text)}. Give more of it.")
     return found[0]

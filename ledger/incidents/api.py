@@ -1,5 +1,6 @@
 """The routes that open, change, read and export incidents."""
 
+from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from django.http import HttpResponse
@@ -12,7 +13,14 @@ from infraledger.records.errors import quoted
 from infraledger.records.incidents import IncidentChange, IncidentEvent
 from infraledger.records.json_documents import JsonObject
 from infraledger.records.times import format_time
-from infraledger.reports.incidents import IncidentReport, InvolvedRun, RunRole, TimelineEvent
+from infraledger.reports.incidents import (
+    CorrectedField,
+    IncidentReport,
+    InvolvedOutsideChange,
+    InvolvedRun,
+    RunRole,
+    TimelineEvent,
+)
 from ledger.accounts.errors import InvalidRequestError
 from ledger.accounts.permissions import Permission
 from ledger.api.authentication import caller
@@ -43,6 +51,7 @@ _SUMMARY = object_with(
     began_at=TIME,
     closed_at=or_null(TIME),
     causes=list_of({**TEXT, "description": "A run's id."}),
+    outside_causes=list_of({**TEXT, "description": "An outside change's id."}),
 )
 _RUN = object_with(
     **dict.fromkeys((*_RUN_TEXTS, "reason", "rollback_of"), or_null(TEXT)),
@@ -50,10 +59,21 @@ _RUN = object_with(
     began_at=TIME,
     url=TEXT,
 )
-_TIMELINE_EVENT = object_with(
-    at=TIME, kind=TEXT, what=TEXT, written_at=or_null(TIME), **dict.fromkeys(("by", "text", "run"), or_null(TEXT))
+_OUTSIDE_CHANGE = object_with(
+    **dict.fromkeys(("id", "url"), TEXT),
+    **dict.fromkeys(("person", "message", "reason"), or_null(TEXT)),
+    role={**TEXT, "enum": list(map(str, (RunRole.CAUSE, RunRole.RULED_OUT, RunRole.LINKED)))},
+    began_at=TIME,
 )
-_DETAIL: JsonObject = {"allOf": [_SUMMARY, object_with(runs=list_of(_RUN), timeline=list_of(_TIMELINE_EVENT))]}
+_TIMELINE_EVENT = object_with(
+    **dict.fromkeys(("kind", "what"), TEXT),
+    **dict.fromkeys(("by", "text", "run", "outside_change"), or_null(TEXT)),
+    at=TIME,
+    written_at=or_null(TIME),
+    corrections=list_of(object_with(field=TEXT, before=or_null(TEXT), after=or_null(TEXT))),
+)
+_PARTS = object_with(runs=list_of(_RUN), outside_changes=list_of(_OUTSIDE_CHANGE), timeline=list_of(_TIMELINE_EVENT))
+_DETAIL: JsonObject = {"allOf": [_SUMMARY, _PARTS]}
 
 
 class IncidentListView(ApiView):
@@ -87,7 +107,7 @@ class IncidentEventsView(ApiView):
     permissions = {"POST": Permission.DECIDE}
 
     @post_route_schema(
-        "change_incident", "Link or unlink a run, mark a cause, add a note, close or reopen", IncidentChange, 404
+        "change_incident", "Link, mark or rule out a change, add a note, correct, close or reopen", IncidentChange, 404
     )
     def post(self, request: Request, id: str) -> Response:
         parsed = body_record(request, IncidentChange)
@@ -137,6 +157,7 @@ def _summary_documents(request: Request, rows: list[IncidentRow]) -> list[JsonOb
             "closed_at": format_time(row.closed_at) if row.closed_at else None,
             "break_glass": str(row.break_glass) if row.break_glass else None,
             "causes": [str(run.id) for run in summary.causes],
+            "outside_causes": [str(session.id) for session in summary.outside_causes],
         }
         for row, summary in zip(rows, incident_summaries(caller(request), rows), strict=True)
     ]
@@ -145,7 +166,8 @@ def _summary_documents(request: Request, rows: list[IncidentRow]) -> list[JsonOb
 def _detail_document(request: Request, report: IncidentReport) -> JsonObject:
     [listed] = _summary_documents(request, list(IncidentRow.objects.filter(owner=report.incident.id)))
     runs, timeline = [_run_document(request, run) for run in report.runs], list(map(_event_document, report.timeline))
-    return {**listed, "runs": runs, "timeline": timeline}
+    outside = [_outside_document(request, change) for change in report.outside_changes]
+    return {**listed, "runs": runs, "outside_changes": outside, "timeline": timeline}
 
 
 def _run_document(request: Request, run: InvolvedRun) -> JsonObject:
@@ -154,11 +176,26 @@ def _run_document(request: Request, run: InvolvedRun) -> JsonObject:
     return {**texts, **part, "began_at": format_time(run.row.began_at), "url": run_url(request, run.row.id)}
 
 
+def _outside_document(request: Request, change: InvolvedOutsideChange) -> JsonObject:
+    texts = {name: getattr(change, name) for name in ("id", "person", "message", "reason")}
+    url = absolute_url(request, f"/outside-changes/{change.id}")
+    return {**texts, "role": str(change.role), "began_at": format_time(change.began_at), "url": url}
+
+
+def _correction_document(field: CorrectedField) -> JsonObject:
+    before, after = (
+        format_time(value) if isinstance(value, datetime) else value for value in (field.before, field.after)
+    )
+    return {"field": field.name, "before": before, "after": after}
+
+
 def _event_document(event: TimelineEvent) -> JsonObject:
     return {
         "at": format_time(event.at),
         **{name: getattr(event, name) for name in ("kind", "what", "by", "text")},
         "run": event.run.row.id if event.run else None,
+        "outside_change": event.outside_change.id if event.outside_change else None,
+        "corrections": list(map(_correction_document, event.corrections)),
         "written_at": format_time(event.written_at) if event.written_at else None,
     }
 

@@ -37,8 +37,8 @@ class IncidentEventForm(RecordForm[IncidentChange]):
         return {**super().document(), "event": str(self.event), "at": at and at.isoformat()}
 
 
-def _run_field(label: str = "Run", *, required: bool = True) -> forms.CharField:
-    return name_field(label, "Its id, or the first eight digits.", required=required)
+def _run_field(label: str = "Run or outside change", *, required: bool = True) -> forms.CharField:
+    return name_field(label, "The address of its page, its id, or the first eight digits.", required=required)
 
 
 class OpenIncidentForm(IncidentEventForm):
@@ -69,6 +69,55 @@ class MarkCauseForm(IncidentEventForm):
     text = textarea_field("Why it was the cause", "Whoever next changes the same resources is shown this.")
 
 
+class RuleOutForm(IncidentEventForm):
+    event = IncidentEvent.RULED_OUT
+    run = _run_field()
+    text = textarea_field("Why it was neither the cause nor the fix (optional)", required=False)
+
+
+class MarkRollbackForm(IncidentEventForm):
+    event = IncidentEvent.ROLLBACK_MARKED
+    run = _run_field("The rollback")
+    rollback_of = name_field("The run that it rolled back", required=False, placeholder="The cause")
+    text = textarea_field("Comment (optional)", required=False)
+
+
+class CorrectIncidentForm(IncidentEventForm):
+    event = IncidentEvent.CORRECTED
+    title = forms.CharField()
+    at = TimeField("Began")
+    environment = name_field("Environment (optional)", required=False)
+    stack = name_field("Stack (optional)", required=False)
+    text = textarea_field("Why (optional)", "The timeline keeps what it said before.", required=False)
+
+    def document(self) -> JsonObject:
+        document = super().document()
+        return document | {name: document.get(name) or "*" for name in ("environment", "stack")}
+
+    def __init__(self, data: QueryDict | None = None, initial: dict[str, Any] | None = None) -> None:
+        super().__init__(data, initial)
+        self.fields["at"].widget.attrs["placeholder"] = "Unchanged"
+
+
+class ChooseIncidentForm(forms.Form):
+    """For marking a suspect: one of the latest incidents, or a new one."""
+
+    NEW = "new"
+    incident = forms.ChoiceField(widget=forms.RadioSelect)
+    title = forms.CharField(label="Title, if it is new", help_text="What is broken, in a line.", required=False)
+    text = textarea_field("Why")
+
+    def __init__(self, data: QueryDict | None, event: IncidentEvent, incidents: dict[str, str], chosen: str) -> None:
+        super().__init__(data, initial={"incident": chosen})
+        self.fields["incident"].choices = [*incidents.items(), (self.NEW, "A new incident")]  # type: ignore[attr-defined]
+        self.fields["text"] = EVENT_FORMS[event]().fields["text"]
+
+    def clean(self) -> dict[str, Any]:
+        if self.cleaned_data.get("incident") == self.NEW and not self.cleaned_data.get("title"):
+            self.add_error("title", "A new incident needs a title.")
+        return self.cleaned_data
+
+
 class UnlinkRunForm(IncidentEventForm):
     event = IncidentEvent.UNLINKED
     run = _run_field()
@@ -87,5 +136,15 @@ class ReopenIncidentForm(IncidentEventForm):
 
 EVENT_FORMS = {
     str(form.event): form
-    for form in (IncidentNoteForm, LinkRunForm, MarkCauseForm, UnlinkRunForm, CloseIncidentForm, ReopenIncidentForm)
+    for form in (
+        IncidentNoteForm,
+        LinkRunForm,
+        MarkCauseForm,
+        MarkRollbackForm,
+        RuleOutForm,
+        UnlinkRunForm,
+        CorrectIncidentForm,
+        CloseIncidentForm,
+        ReopenIncidentForm,
+    )
 }

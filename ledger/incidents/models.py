@@ -1,5 +1,6 @@
 """Projections of incidents and of monitoring alerts. An incident's own page reads its entries instead."""
 
+from django.contrib.postgres.fields import ArrayField
 from django.db import models
 
 
@@ -11,6 +12,7 @@ class IncidentRow(models.Model):
     began_at = models.DateTimeField()
     closed_at = models.DateTimeField(null=True)
     break_glass = models.UUIDField(null=True)
+    outside_causes = ArrayField(models.UUIDField(), default=list)
 
     class Meta:
         indexes = [models.Index(fields=["began_at", "owner"], name="incidents_in_order")]
@@ -21,6 +23,7 @@ class IncidentRun(models.Model):
     owner = models.UUIDField()  # the incident
     run = models.UUIDField(db_index=True)
     is_cause = models.BooleanField()
+    is_ruled_out = models.BooleanField(db_default=False)
     reason = models.TextField()
     stack = models.TextField(db_default="")  # the run's stack, by which every plan looks up earlier causes
 

@@ -30,6 +30,7 @@ class IncidentSubject(SubjectType):
             began_at=incident.began_at,
             closed_at=incident.closed_at,
             break_glass=incident.break_glass,
+            outside_causes=[cause for cause in incident.cause_ids if cause in incident.outside_links],
         )
         for run_id, link in incident.links.items():
             yield storable_row(
@@ -37,6 +38,7 @@ class IncidentSubject(SubjectType):
                 owner=incident.id,
                 run=run_id,
                 is_cause=link.record.event is IncidentEvent.CAUSE_MARKED,
+                is_ruled_out=link.record.event is IncidentEvent.RULED_OUT,
                 reason=link.record.text or "",
                 stack=next((entry.record.stack for entry in of_kind(Run, store.find(subject_key(run_id)))), ""),
             )

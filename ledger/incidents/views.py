@@ -1,5 +1,6 @@
 """Incidents: the list, opening one, its timeline, and its export."""
 
+from contextlib import suppress
 from datetime import timedelta
 from urllib.parse import urlencode
 
@@ -8,29 +9,45 @@ from django.shortcuts import redirect
 from django.urls import path, reverse
 from django.utils import timezone
 from django.utils.http import content_disposition_header
+from django.utils.text import Truncator
 from django.views.decorators.http import require_safe
 
 from infraledger.query.grammar import QueryTerm, format_term
+from infraledger.records.errors import InvalidValueError
+from infraledger.records.incidents import IncidentChange, IncidentEvent
+from infraledger.records.parser import parse
 from infraledger.records.quantities import format_short_duration
-from infraledger.records.times import format_duration, format_time
+from infraledger.records.times import format_duration, format_time, parse_time
 from infraledger.reports.incidents import IncidentReport
 from ledger.accounts.errors import InvalidRequestError
 from ledger.accounts.permissions import Permission, requires
+from ledger.accounts.principals import Principal
 from ledger.db.paging import keyset_page
 from ledger.incidents.actions import change_incident, open_incident
-from ledger.incidents.forms import EVENT_FORMS, IncidentEventForm, OpenIncidentForm, format_local_time
+from ledger.incidents.forms import (
+    EVENT_FORMS,
+    ChooseIncidentForm,
+    CorrectIncidentForm,
+    IncidentEventForm,
+    OpenIncidentForm,
+    format_local_time,
+)
+from ledger.incidents.models import IncidentRow
 from ledger.incidents.queries import (
     causes_with_diffs,
+    find_suspect,
     incident_report,
     incident_summaries,
     post_mortem_markdown,
     visible_incidents,
 )
+from ledger.runs.models import RunRow
 from ledger.stacks.targets import known_environments
 from ledger.web.forms import errors_shown_in, form_methods, form_status, post_data
 from ledger.web.rendering import current_principal, public_url, render_page
 
 PAGE_SIZE = 50
+_MAX_CHOICES = 8
 
 
 @requires(Permission.READ)
@@ -63,6 +80,46 @@ def new_incident(request: HttpRequest) -> HttpResponse:
     return render_page(request, "incidents/new.html", context, form_status(form))
 
 
+@requires(Permission.DECIDE)
+@form_methods
+def mark_suspect(request: HttpRequest) -> HttpResponse:
+    """`?run=` is the suspect. `?at=`, `?environment=` and `?stack=` are the investigation's, for a new incident."""
+    reader = current_principal(request)
+    event = IncidentEvent.RULED_OUT if request.GET.get("do") == IncidentEvent.RULED_OUT else IncidentEvent.CAUSE_MARKED
+    suspect = find_suspect(reader, request.GET.get("run", ""))
+    where = {name: request.GET.get(name, "") for name in ("at", "environment", "stack")}
+    form = ChooseIncidentForm(post_data(request), event, *_incident_choices(reader, where["at"]))
+    if form.is_valid():
+        with errors_shown_in(form):
+            typed = form.cleaned_data
+            text = typed["text"].replace("\r\n", "\n")
+            mark = parse(IncidentChange, {"event": str(event), "run": str(suspect.id), "text": text}).record
+            if typed["incident"] != form.NEW:
+                return _redirect_to_incident(request, change_incident(reader, typed["incident"], mark).entry.subject)
+            opening = parse(IncidentChange, {"event": str(IncidentEvent.OPENED), "title": typed["title"], **where})
+            return _redirect_to_incident(request, open_incident(reader, opening.record, [mark]).entry.subject)
+    context = {"form": form, "suspect": suspect, "is_run": isinstance(suspect, RunRow), "event": str(event)}
+    return render_page(request, "incidents/mark.html", context, form_status(form))
+
+
+def _incident_choices(reader: Principal, moment: str) -> tuple[dict[str, str], str]:
+    """The latest incidents, and the one to preselect: that which began at the investigated moment, if any did."""
+    rows, investigated = visible_incidents(reader), []
+    with suppress(InvalidValueError, OverflowError):
+        second = parse_time(moment).replace(microsecond=0)
+        investigated = list(
+            rows.filter(began_at__gte=second, began_at__lt=second + timedelta(seconds=1))[:_MAX_CHOICES]
+        )
+    latest = [*investigated, *rows.filter(closed_at=None)[:_MAX_CHOICES], *rows[:_MAX_CHOICES]]
+    labels = {str(row.owner): _choice_label(row) for row in latest}
+    return labels, str(investigated[0].owner) if investigated else "" if labels else ChooseIncidentForm.NEW
+
+
+def _choice_label(row: IncidentRow) -> str:
+    began = f"{timezone.localtime(row.began_at):%Y-%m-%d %H:%M %Z}"
+    return f"{Truncator(row.title).chars(100)} ({'closed' if row.closed_at else 'open'}, began {began})"
+
+
 @requires(Permission.READ)
 @form_methods
 def show_or_update_incident(request: HttpRequest, id: str) -> HttpResponse:
@@ -73,13 +130,18 @@ def show_or_update_incident(request: HttpRequest, id: str) -> HttpResponse:
             return _redirect_to_incident(request, change_incident(reader, id, sent.record).entry.subject)
     report = incident_report(reader, id)
     forms = {event: form(initial={"run": request.GET.get("run")}) for event, form in EVENT_FORMS.items()}
+    described = report.incident.descriptions[-1]
+    initial = described._asdict() | {"at": format_local_time(format_time(described.at))}
+    forms[IncidentEvent.CORRECTED] = CorrectIncidentForm(initial=initial)
     context = {
         "report": report,
         "causes": causes_with_diffs(reader, report),
         "incident": report.incident,
         "durations": [(name, format_short_duration(duration)) for name, duration in report.durations],
         "investigation": _investigation_query_string(report),
-        "forms": forms | ({str(sent.event): sent} if sent else {}),
+        "forms": {
+            event.replace("-", "_"): sent if sent and sent.event == event else form for event, form in forms.items()
+        },
         "open_form": str(sent.event) if sent else request.GET.get("do"),
     }
     return render_page(request, "incidents/page.html", context, 400 if sent else 200)
@@ -117,7 +179,7 @@ def _investigation_query_string(report: IncidentReport) -> str:
     incident = report.incident
     where = {"env": incident.environment, "stack": incident.stack}
     query = " ".join(format_term(QueryTerm(key, (name,))) for key, name in where.items() if name and name != "*")
-    reach = max((incident.began_at - run.row.began_at for run in report.causes), default=timedelta())
+    reach = max((incident.began_at - at for at in report.cause_times), default=timedelta())
     window = format_duration(timedelta(days=min(max(reach.days, 0) + 1, 30)))
     return urlencode({"at": format_time(incident.began_at), "window": window, "q": query}, errors="replace")
 
@@ -125,6 +187,7 @@ def _investigation_query_string(report: IncidentReport) -> str:
 urlpatterns = [
     path("incidents", incidents, name="incidents"),
     path("incidents/new", new_incident, name="new-incident"),
+    path("incidents/mark", mark_suspect, name="mark-suspect"),
     path("incidents/<str:id>", show_or_update_incident, name="incident"),
     path("incidents/<str:id>/export", export, name="incident-export"),
 ]

@@ -37,6 +37,10 @@ def test_an_incident_is_kept_from_the_command_line_and_the_next_plan_hears_of_it
     done(operator, "note", cause, "--intent", "Shrink the subnet")
     assert "Paged" in done(operator, "incident", "show", incident).stdout
     assert "Checkout is down" in done(operator, "incident", "list").stdout
+    done(operator, "incident", "correct", incident, "--stack", stack, "--at", "30m")
+    other = server.request("/api/v1/runs", token, records.run(stack=stack)).json["id"]
+    done(operator, "incident", "rule-out", incident, f"{server.url}/runs/{other}", "--comment", "Only tags")
+    assert "Only tags" in done(operator, "incident", "show", incident).stdout.partition("Ruled out")[2]
     done(operator, "incident", "close", incident)
     assert "- **Intent:** Shrink the subnet\n" in done(operator, "incident", "export", incident).stdout
     shown = done(operator, "show", cause).stdout

@@ -44,9 +44,8 @@ def test_a_timeline_is_in_the_order_of_what_happened(ci, olga, incident):
     assert check_integrity().runs == 2
 
 
-def test_linking_takes_the_mark_off_a_cause_and_unlinking_takes_the_run_out(ci, olga, incident):
+def test_linking_twice_adds_one_entry_and_unlinking_takes_the_run_out(ci, olga, incident):
     run = ci.record()["id"]
-    event(olga, incident, "cause-marked", run=run, text="A guess")
     first = event(olga, incident, "linked", run=run)
     assert event(olga, incident, "linked", run=run)["index"] == first["index"]
     assert [run["role"] for run in olga.get(incident).json()["runs"]] == ["linked"]
