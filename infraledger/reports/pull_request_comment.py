@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from urllib.parse import urlencode
 
 from infraledger.engine.index_keys import Target
 from infraledger.engine.message_formatting import join_names, short_commit
@@ -14,13 +13,14 @@ from infraledger.records.quantities import pluralize
 from infraledger.records.verdicts import Finding
 from infraledger.reports.job_summary import MAX_BYTES, attribute_names, counts_in_words
 from infraledger.reports.markdown import code, link, text
-from infraledger.reports.pull_request_status import (
+from infraledger.reports.pull_request_check import (
     APPROVAL_CONTROLS,
-    PullRequestStatus,
+    PullRequestCheck,
     Readiness,
-    TargetStatus,
+    TargetCheck,
     count_states,
 )
+from infraledger.reports.rollout_runs import rollout_id
 
 _SECTION_BYTES = 5_000  # of each list. The table of targets gets what they leave
 _OMISSION_BYTES = 200
@@ -33,36 +33,36 @@ _STATE_ORDER = list(Readiness)
 _Item = tuple[str, Target]
 
 
-def render_comment(status: PullRequestStatus, in_scope: Callable[[str, str], bool], ledger_url: str) -> CommentResponse:
+def render_comment(check: PullRequestCheck, in_scope: Callable[[str, str], bool], ledger_url: str) -> CommentResponse:
     """Targets outside the scope are only counted. With no `ledger_url` there are no links."""
-    comment = _Comment(status, in_scope, ledger_url.rstrip("/"))
+    comment = _Comment(check, in_scope, ledger_url.rstrip("/"))
     return CommentResponse(
-        status.state,
-        status.description,
+        check.state,
+        check.description,
         comment.markdown(),
         comment.rollout_url,
-        status.is_empty,
-        tuple(status.carries),
+        check.is_empty,
+        tuple(check.carries),
     )
 
 
 class _Comment:
-    def __init__(self, status: PullRequestStatus, in_scope: Callable[[str, str], bool], ledger_url: str) -> None:
-        self._status, self._ledger_url = status, ledger_url
-        ordered = sorted(status.targets, key=lambda target: (_STATE_ORDER.index(target.state), target.target))
+    def __init__(self, check: PullRequestCheck, in_scope: Callable[[str, str], bool], ledger_url: str) -> None:
+        self._check, self._ledger_url = check, ledger_url
+        ordered = sorted(check.targets, key=lambda target: (_STATE_ORDER.index(target.state), target.target))
         self._targets = [target for target in ordered if in_scope(*target.target)]
         self._hidden = [target for target in ordered if not in_scope(*target.target)]
 
     @property
     def rollout_url(self) -> str | None:
-        query = urlencode({"q": f"repo:{self._status.repository} pr:{self._status.number}"}, errors="replace")
-        return self._url(f"/rollouts?{query}")
+        has_page = any(target.path for target in self._check.targets)  # from its first run
+        return self._url(f"/rollouts/{rollout_id(self._check.repository, self._check.number)}" if has_page else "/")
 
     def markdown(self) -> str:
-        status = self._status
+        check = self._check
         before = [
             f"{COMMENT_MARKER} -->",
-            f"### {_ICONS[status.state]} {status.description}",
+            f"### {_ICONS[check.state]} {check.description}",
             self._summary(),
             self._hidden_targets(),
             _section("Blocking", self._blocking()),
@@ -79,7 +79,7 @@ class _Comment:
         counts = [counts for target in self._targets if target.plan and (counts := target.plan.known_counts)]
         totals = counts and counts_in_words(Counts(*map(sum, zip(*(count.numbers for count in counts)))))
         parts = [
-            f"Commit {code(short_commit(self._status.commit))}",
+            f"Commit {code(short_commit(self._check.commit))}",
             totals and f"in all: {totals}",
             link("Open in infraledger", self.rollout_url),
         ]
@@ -132,7 +132,7 @@ class _Comment:
         table = rows and "\n".join([*head, *_fitted(rows, room - _size(head), total=len(rows))])
         return _collapsed("Each target", table or "") if rows[_OPEN_TABLE_ROWS:] else table or ""
 
-    def _row(self, target: TargetStatus, *, has_link: bool) -> str:
+    def _row(self, target: TargetCheck, *, has_link: bool) -> str:
         state, counts = target.state.value, target.plan and target.plan.known_counts
         linked = has_link and target.path and link(state, self._url(target.path))
         changes = counts_in_words(counts) if counts else "not recorded" if target.plan else ""
@@ -140,7 +140,7 @@ class _Comment:
 
     def _footer(self) -> str:
         meaning = "The check passes when the gate would open on every target, promotion and freezes aside."
-        if not self._status.has_expected_targets:
+        if not self._check.has_expected_targets:
             meaning += " No expected targets were declared, so it waits for those that any of its commits planned."
         return f"<sub>{meaning}</sub>"
 
@@ -157,7 +157,7 @@ def _change_line(change: Change) -> str:
     return f"{text(change.action)} {code(change.address)}" + (f": {names}" if names else "")
 
 
-def _unlisted_destroys(target: TargetStatus) -> int:
+def _unlisted_destroys(target: TargetCheck) -> int:
     plan = target.plan
     if plan is None or plan.counts is None or plan.complete_changes is not None:
         return 0

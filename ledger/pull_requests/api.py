@@ -16,7 +16,7 @@ from ledger.accounts.permissions import Permission
 from ledger.api.authentication import caller
 from ledger.api.schema import response_schemas
 from ledger.api.views import ApiView, absolute_url, body_record
-from ledger.pull_requests.queries import pull_request_status
+from ledger.pull_requests.queries import check_pull_request
 
 
 class CommentView(ApiView):
@@ -37,8 +37,8 @@ class CommentView(ApiView):
         # One repository is often reached under several hosts.
         if proven and proven.lower().partition("/")[2] != asked.repository.partition("/")[2]:
             raise ForbiddenError(f"This job is of {quoted(proven)}, and may not ask about another repository.")
-        status = pull_request_status(reader, asked, timezone.now())
-        return Response(dump(render_comment(status, reader.reaches, absolute_url(request, "/"))))
+        check = check_pull_request(reader, asked, timezone.now())
+        return Response(dump(render_comment(check, reader.reaches, absolute_url(request, "/"))))
 
 
 urlpatterns = [path("pull-request-comments", CommentView.as_view(), name="api-pull-request-comments")]

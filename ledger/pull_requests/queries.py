@@ -20,13 +20,13 @@ from infraledger.records.entries import Entry, EntrySource, SenderContext
 from infraledger.records.fields import Record
 from infraledger.records.pull_request_comments import CommentRequest
 from infraledger.records.runs import Phase, Status
-from infraledger.reports.pull_request_status import (
-    PullRequestStatus,
+from infraledger.reports.pull_request_check import (
+    PullRequestCheck,
     Readiness,
-    TargetStatus,
-    status_of_apply,
-    status_of_plan,
-    status_of_unfinished_plan,
+    TargetCheck,
+    check_apply,
+    check_plan,
+    check_unfinished_plan,
 )
 from ledger.accounts.errors import InvalidRequestError
 from ledger.accounts.principals import Principal
@@ -67,7 +67,7 @@ class _StoreWithReviews(DatabaseEntryStore):
         return (*found, *added) if added else found
 
 
-def pull_request_status(reader: Principal, request: CommentRequest, now: datetime) -> PullRequestStatus:
+def check_pull_request(reader: Principal, request: CommentRequest, now: datetime) -> PullRequestCheck:
     """Of every target, whatever the reader's scope: a status of only some could be a false success."""
     store = DatabaseEntryStore()
     expected = expected_for_commit(store, request.repository, request.commit, request.pull_request)
@@ -77,11 +77,11 @@ def pull_request_status(reader: Principal, request: CommentRequest, now: datetim
         awaited = {target for target in planned_earlier if not find_retirement(store, target)}
     else:
         awaited = set(expected)
-    targets = [TargetStatus(target, Readiness.UNREPORTED) for target in awaited - at_head.keys()]
+    targets = [TargetCheck(target, Readiness.UNREPORTED) for target in awaited - at_head.keys()]
     reported = list(at_head.values())
     for start in range(0, len(reported), _BATCH):
-        targets += _statuses(_StoreWithReviews(request, now), reader, reported[start : start + _BATCH], now)
-    return PullRequestStatus(request.repository, request.pull_request, request.commit, targets, expected is not None)
+        targets += _check_targets(_StoreWithReviews(request, now), reader, reported[start : start + _BATCH], now)
+    return PullRequestCheck(request.repository, request.pull_request, request.commit, targets, expected is not None)
 
 
 def _runs_by_target(request: CommentRequest) -> tuple[dict[Target, _TargetRuns], set[Target]]:
@@ -114,22 +114,22 @@ def _runs_by_target(request: CommentRequest) -> tuple[dict[Target, _TargetRuns],
     return runs, planned - runs.keys()
 
 
-def _statuses(
+def _check_targets(
     store: DatabaseEntryStore, reader: Principal, targets: Sequence[_TargetRuns], now: datetime
-) -> Iterator[TargetStatus]:
+) -> Iterator[TargetCheck]:
     runs = {run.id: run for run in store.runs(filter(None, (run for ids in targets for run in (ids.plan, ids.apply))))}
     prefetch_for_plans(store, [run.effective_entry for run in runs.values()])
     for ids in targets:
         plan, apply = runs.get(ids.plan or ""), runs.get(ids.apply or "")
         if apply and not (plan and _replaces(plan, apply)):
-            status = status_of_apply(assess(store, apply))
-            yield replace(status, plan=status.plan or (plan and plan.record.plan))
+            check = check_apply(assess(store, apply))
+            yield replace(check, plan=check.plan or (plan and plan.record.plan))
         elif plan and plan.record.status is Status.SUCCEEDED:
             gate = assess_plan_run(store, plan, now)
             memories = memories_of_run(reader, gate) if reader.reaches(*Target.of(plan.record)) else []
-            yield replace(status_of_plan(plan, gate), memories=memories)
+            yield replace(check_plan(plan, gate), memories=memories)
         elif plan:
-            yield status_of_unfinished_plan(plan)
+            yield check_unfinished_plan(plan)
 
 
 def _replaces(plan: MergedRun, apply: MergedRun) -> bool:

@@ -3,17 +3,17 @@ import pytest
 from infraledger.engine.index_keys import Target
 from infraledger.records.plans import Change, Counts, Plan
 from infraledger.records.verdicts import Control, Finding
+from infraledger.reports.pull_request_check import PullRequestCheck, Readiness, TargetCheck
 from infraledger.reports.pull_request_comment import render_comment
-from infraledger.reports.pull_request_status import PullRequestStatus, Readiness, TargetStatus
 
 
 def render(targets):
-    status = PullRequestStatus("github.com/acme/infra", 7, "a" * 40, targets, has_expected_targets=True)
-    return render_comment(status, lambda *_: True, "https://ledger.example.com")
+    check = PullRequestCheck("github.com/acme/infra", 7, "a" * 40, targets, has_expected_targets=True)
+    return render_comment(check, lambda *_: True, "https://ledger.example.com")
 
 
 def target(stack, *changes, state=Readiness.READY, environment="prod", **fields):
-    return TargetStatus(Target(stack, environment), state, f"/plans/{'0' * 36}", Plan(changes=changes), **fields)
+    return TargetCheck(Target(stack, environment), state, f"/plans/{'0' * 36}", Plan(changes=changes), **fields)
 
 
 def noisy(number, padding=""):
@@ -53,6 +53,6 @@ def test_a_change_that_many_stacks_share_is_shown_once_and_after_the_odd_one():
 
 
 def test_destruction_shows_when_the_record_only_counts_it():
-    counted = TargetStatus(Target("network", "prod"), Readiness.READY, plan=Plan(counts=Counts(0, 0, 3)))
+    counted = TargetCheck(Target("network", "prod"), Readiness.READY, plan=Plan(counts=Counts(0, 0, 3)))
 
     assert "3 resources that the record does not list" in render([counted]).body

@@ -46,7 +46,7 @@ _FAILING = frozenset({Readiness.BLOCKED, Readiness.PLAN_FAILED, Readiness.APPLY_
 
 
 @dataclass(frozen=True)
-class TargetStatus:
+class TargetCheck:
     target: Target
     state: Readiness
     path: str | None = None  # of its page in the ledger
@@ -58,12 +58,12 @@ class TargetStatus:
     memories: Sequence[Memory] = ()
 
 
-def status_of_unfinished_plan(run: MergedRun) -> TargetStatus:
+def check_unfinished_plan(run: MergedRun) -> TargetCheck:
     state = Readiness.UNREPORTED if run.record.status is Status.STARTED else Readiness.PLAN_FAILED
-    return TargetStatus(Target.of(run.record), state, f"/runs/{run.id}")
+    return TargetCheck(Target.of(run.record), state, f"/runs/{run.id}")
 
 
-def status_of_plan(run: MergedRun, gate: Assessment) -> TargetStatus:
+def check_plan(run: MergedRun, gate: Assessment) -> TargetCheck:
     """`gate` is what the gate would say now to an apply of the plan."""
     record, findings = run.record, _findings(gate)
     controls = {finding.control for finding in findings if not finding.excepted}
@@ -75,7 +75,7 @@ def status_of_plan(run: MergedRun, gate: Assessment) -> TargetStatus:
     else:
         state = Readiness.UNCHANGED if record.plan_is_empty else Readiness.READY
     page = record.plan_hash and f"/plans/{plan_id(record.stack, record.environment, record.plan_hash)}"
-    return TargetStatus(
+    return TargetCheck(
         Target.of(record),
         state,
         page or f"/runs/{run.id}",
@@ -87,7 +87,7 @@ def status_of_plan(run: MergedRun, gate: Assessment) -> TargetStatus:
     )
 
 
-def status_of_apply(apply: Assessment) -> TargetStatus:
+def check_apply(apply: Assessment) -> TargetCheck:
     run, findings = apply.run, _findings(apply)
     is_unjudged = not apply.case.rules.names_environment
     if run.record.status is not Status.SUCCEEDED:
@@ -96,7 +96,7 @@ def status_of_apply(apply: Assessment) -> TargetStatus:
         state = Readiness.VIOLATION
     else:
         state = Readiness.BLOCKED if is_unjudged else Readiness.APPLIED
-    return TargetStatus(Target.of(run.record), state, f"/runs/{run.id}", apply.evidence.plan, findings, is_unjudged)
+    return TargetCheck(Target.of(run.record), state, f"/runs/{run.id}", apply.evidence.plan, findings, is_unjudged)
 
 
 def _findings(assessment: Assessment) -> tuple[Finding, ...]:
@@ -111,11 +111,11 @@ def _expiries(gate: Assessment) -> Iterator[datetime | None]:
 
 
 @dataclass(frozen=True)
-class PullRequestStatus:
+class PullRequestCheck:
     repository: str
     number: int
     commit: str
-    targets: Sequence[TargetStatus]
+    targets: Sequence[TargetCheck]
     has_expected_targets: bool  # a pipeline has said which targets this commit changes, if any
 
     @property
@@ -151,7 +151,7 @@ class PullRequestStatus:
         return min(filter(None, (target.expires_at for target in self.targets)), default=None)
 
 
-def count_states(targets: Iterable[TargetStatus], limit: int = len(Readiness)) -> str:
+def count_states(targets: Iterable[TargetCheck], limit: int = len(Readiness)) -> str:
     """`1 blocked, 2 ready`."""
     counts = Counter(target.state for target in targets)
     parts = [f"{counts[state]:,} {state.value}" for state in Readiness if counts[state]]
