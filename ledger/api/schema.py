@@ -29,6 +29,7 @@ from infraledger.records.incidents import IncidentChange
 from infraledger.records.json_documents import JsonObject
 from infraledger.records.notes import Note
 from infraledger.records.plans import Change
+from infraledger.records.pull_request_comments import CommentRequest, CommentResponse
 from infraledger.records.runs import Attachment, Run
 from infraledger.records.verdicts import Finding, Verdict
 from ledger.accounts.permissions import Permission, requires
@@ -222,7 +223,7 @@ _RECORDS = (
     StateAssignment,
     ExpectedTargets,
 )
-_LOOK_UPS = (HistoryRequest, HistoryResponse, LookUpRequest, LookUpResponse)
+_LOOK_UPS = (HistoryRequest, HistoryResponse, LookUpRequest, LookUpResponse, CommentRequest, CommentResponse)
 
 
 def add_components(result: dict[str, Any], **_: object) -> dict[str, Any]:
