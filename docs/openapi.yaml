@@ -2450,6 +2450,11 @@ paths:
                           items:
                             type: string
                             description: A run's id.
+                        outside_causes:
+                          type: array
+                          items:
+                            type: string
+                            description: An outside change's id.
                       required:
                       - id
                       - url
@@ -2461,6 +2466,7 @@ paths:
                       - began_at
                       - closed_at
                       - causes
+                      - outside_causes
                   next:
                     oneOf:
                     - type: string
@@ -2520,7 +2526,10 @@ paths:
                   - linked
                   - unlinked
                   - cause-marked
+                  - rollback-marked
+                  - ruled-out
                   - noted
+                  - corrected
                   - closed
                   - reopened
                 title:
@@ -2528,11 +2537,11 @@ paths:
                 environment:
                   type: string
                   maxLength: 255
-                  description: Where it showed.
+                  description: Where it showed. In a correction, `*` takes it away.
                 stack:
                   type: string
                   maxLength: 255
-                  description: Where it showed.
+                  description: Where it showed. In a correction, `*` takes it away.
                 at:
                   type: string
                   format: date-time
@@ -2540,13 +2549,20 @@ paths:
                     than now.
                 run:
                   type: string
-                  description: A run's id.
+                  description: A run's id, or the address of its page.
                 text:
                   type: string
                   description: A note, why the run was the cause, or how it ended.
                 break_glass:
                   type: string
                   description: 'Set by the ledger: the break-glass that opened it.'
+                outside_change:
+                  type: string
+                  description: 'In place of `run`: the id of a change outside the
+                    pipeline.'
+                rollback_of:
+                  type: string
+                  description: The run that `run` rolled back. By default, the cause.
               required: []
       security:
       - token: []
@@ -2658,6 +2674,11 @@ paths:
                       items:
                         type: string
                         description: A run's id.
+                    outside_causes:
+                      type: array
+                      items:
+                        type: string
+                        description: An outside change's id.
                   required:
                   - id
                   - url
@@ -2669,6 +2690,7 @@ paths:
                   - began_at
                   - closed_at
                   - causes
+                  - outside_causes
                 - type: object
                   properties:
                     runs:
@@ -2720,6 +2742,7 @@ paths:
                             type: string
                             enum:
                             - cause
+                            - ruled-out
                             - rollback
                             - break-glass
                             - linked
@@ -2742,23 +2765,53 @@ paths:
                         - role
                         - began_at
                         - url
+                    outside_changes:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          id:
+                            type: string
+                          url:
+                            type: string
+                          person:
+                            oneOf:
+                            - type: string
+                            - type: 'null'
+                          message:
+                            oneOf:
+                            - type: string
+                            - type: 'null'
+                          reason:
+                            oneOf:
+                            - type: string
+                            - type: 'null'
+                          role:
+                            type: string
+                            enum:
+                            - cause
+                            - ruled-out
+                            - linked
+                          began_at:
+                            type: string
+                            format: date-time
+                        required:
+                        - id
+                        - url
+                        - person
+                        - message
+                        - reason
+                        - role
+                        - began_at
                     timeline:
                       type: array
                       items:
                         type: object
                         properties:
-                          at:
-                            type: string
-                            format: date-time
                           kind:
                             type: string
                           what:
                             type: string
-                          written_at:
-                            oneOf:
-                            - type: string
-                              format: date-time
-                            - type: 'null'
                           by:
                             oneOf:
                             - type: string
@@ -2771,16 +2824,50 @@ paths:
                             oneOf:
                             - type: string
                             - type: 'null'
+                          outside_change:
+                            oneOf:
+                            - type: string
+                            - type: 'null'
+                          at:
+                            type: string
+                            format: date-time
+                          written_at:
+                            oneOf:
+                            - type: string
+                              format: date-time
+                            - type: 'null'
+                          corrections:
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                field:
+                                  type: string
+                                before:
+                                  oneOf:
+                                  - type: string
+                                  - type: 'null'
+                                after:
+                                  oneOf:
+                                  - type: string
+                                  - type: 'null'
+                              required:
+                              - field
+                              - before
+                              - after
                         required:
-                        - at
                         - kind
                         - what
-                        - written_at
                         - by
                         - text
                         - run
+                        - outside_change
+                        - at
+                        - written_at
+                        - corrections
                   required:
                   - runs
+                  - outside_changes
                   - timeline
           description: The incident.
         '401':
@@ -2817,7 +2904,7 @@ paths:
   /api/v1/incidents/{id}/events:
     post:
       operationId: change_incident
-      summary: Link or unlink a run, mark a cause, add a note, close or reopen
+      summary: Link, mark or rule out a change, add a note, correct, close or reopen
       parameters:
       - in: path
         name: id
@@ -7152,6 +7239,68 @@ components:
           description: Another job is asking the forge. Ask again shortly.
           default: false
       required: []
+    CommentRequest:
+      type: object
+      description: A pull request at its head commit.
+      properties:
+        repository:
+          type: string
+          description: Any clone URL; kept as host/path.
+        pull_request:
+          type: integer
+          minimum: 0
+        commit:
+          type: string
+          description: Its head.
+        reviews:
+          type: array
+          items:
+            $ref: '#/components/schemas/PostedApproval'
+          maxItems: 1000
+          description: Judged as if a pipeline had claimed them, and not recorded.
+      required:
+      - repository
+      - pull_request
+      - commit
+    CommentResponse:
+      type: object
+      description: What to show on the pull request.
+      properties:
+        state:
+          type: string
+          enum:
+          - pending
+          - success
+          - failure
+          description: Of all its targets, including those outside the caller's scope.
+        description:
+          type: string
+          description: For the commit status. It fits GitHub's 140 characters.
+        body:
+          type: string
+          description: The comment, in Markdown.
+        url:
+          type: string
+          description: For the commit status.
+        is_empty:
+          type: boolean
+          description: No target has reported, and none is expected.
+          default: false
+        carries:
+          type: array
+          items:
+            type: integer
+            minimum: 0
+          description: Other pull requests that its plans would ship, whose reviews
+            count too.
+        is_kept_by_server:
+          type: boolean
+          description: A forge sender comments in this repository.
+          default: false
+      required:
+      - state
+      - description
+      - body
     IncidentChange:
       type: object
       description: Something happened to the incident that is the entry's subject.
@@ -7163,7 +7312,10 @@ components:
           - linked
           - unlinked
           - cause-marked
+          - rollback-marked
+          - ruled-out
           - noted
+          - corrected
           - closed
           - reopened
         title:
@@ -7171,11 +7323,11 @@ components:
         environment:
           type: string
           maxLength: 255
-          description: Where it showed.
+          description: Where it showed. In a correction, `*` takes it away.
         stack:
           type: string
           maxLength: 255
-          description: Where it showed.
+          description: Where it showed. In a correction, `*` takes it away.
         at:
           type: string
           format: date-time
@@ -7183,13 +7335,19 @@ components:
             now.
         run:
           type: string
-          description: A run's id.
+          description: A run's id, or the address of its page.
         text:
           type: string
           description: A note, why the run was the cause, or how it ended.
         break_glass:
           type: string
           description: 'Set by the ledger: the break-glass that opened it.'
+        outside_change:
+          type: string
+          description: 'In place of `run`: the id of a change outside the pipeline.'
+        rollback_of:
+          type: string
+          description: The run that `run` rolled back. By default, the cause.
       required:
       - event
     Note:
