@@ -13,15 +13,21 @@ from typing import IO, NamedTuple
 from infraledger.audit.bundle_readme import README
 from infraledger.audit.compiler import Audit
 from infraledger.audit.cover import CONTROL_MAPPING, NEW_ORIGINS_README, new_origins
+from infraledger.audit.file_names import export_file_name
+from infraledger.audit.glossary import GLOSSARY
 from infraledger.audit.log import PinnedLog
 from infraledger.audit.progress import PROGRESS_EVERY, Progress, scale_progress
-from infraledger.audit.tables import AuditSheet, sheet_to_text
+from infraledger.audit.tables import AuditSheet, Table, sheet_to_text
+from infraledger.audit.verify_instructions import VerifierDetails, instructions_text
 from infraledger.controls.assessment import CONTROLS_VERSION
 from infraledger.protocol import VerificationError
 from infraledger.protocol.handovers import open_handover
+from infraledger.protocol.tree import leaf_hash
 from infraledger.records.administration import KeyChange
 from infraledger.records.entries import of_kind
+from infraledger.records.exports import ExportFormat
 from infraledger.records.parser import dump
+from infraledger.records.runs import Status
 
 MANIFEST = "manifest"
 PARAMETERS = "parameters.json"
@@ -29,6 +35,8 @@ CHECKPOINT = "log/checkpoint"
 KEYS = "log/keys.json"
 ENVELOPES = "log/envelopes.jsonl"
 BODIES = "log/bodies.jsonl"
+CHECKSUMS = "log/envelope-checksums.txt"
+VERIFIER = "verifier.json"
 
 # A checkpoint's second line is a number, so a manifest and a checkpoint cannot be mistaken for each other.
 _HEADER = "infraledger bundle v1"
@@ -71,6 +79,7 @@ def write_bundle(
     file: IO[bytes],
     audit: Audit,
     sign: Callable[[str], str],
+    verifier: VerifierDetails,
     handovers: Sequence[str] = (),
     progress: Progress = lambda _: None,
 ) -> None:
@@ -80,20 +89,34 @@ def write_bundle(
     """
     is_large = audit.log.size_in_bytes > _ZIP64_THRESHOLD
     with zipfile.ZipFile(file, "w") as archive:
-        files = [*derived_files(audit), *_log_members(audit.log, handovers, progress)]
+        files = [*derived_files(audit, verifier), *_log_members(audit.log, handovers, progress)]
         digests = {name: _write_member(archive, name, chunks, is_large) for name, chunks in files}
         _write_member(archive, MANIFEST, [sign(Manifest(CONTROLS_VERSION, digests).text).encode()], is_large=False)
 
 
-def derived_files(audit: Audit) -> Iterator[BundleFile]:
-    """Every file outside log/, except the manifest. The verifier makes each again and compares the bytes."""
+def derived_files(audit: Audit, verifier: VerifierDetails) -> Iterator[BundleFile]:
+    """The files that follow from the log. The verifier makes each again and compares the bytes."""
+    file_name = export_file_name(audit.parameters, audit.log.checkpoint, ExportFormat.BUNDLE)
+    yield "HOW-TO-VERIFY.txt", [instructions_text(verifier, file_name).encode()]
+    yield VERIFIER, [_pretty_json(verifier._asdict())]
     yield "README.md", [README.encode(), *([NEW_ORIGINS_README.encode()] if new_origins(audit.log) else [])]
     yield PARAMETERS, [_pretty_json(dump(audit.parameters))]
     yield from ((report_path(name), table.csv()) for name, table in audit.tables.items())
-    yield "population-ids.txt", (f"{row[0]}\n".encode(errors="replace") for row in audit.tables["population"].rows)
+    yield "population-ids.txt", _change_id_lines(audit.tables["population"])
     yield from ((f"evidence/{rank:04}.txt", [sheet_to_text(sheet)]) for rank, sheet in enumerate(audit.evidence, 1))
     yield "cover.txt", [sheet_to_text(audit.cover)]
     yield "control-mapping.txt", [sheet_to_text(AuditSheet(audit.cover.title, audit.cover.subtitle, [CONTROL_MAPPING]))]
+    yield "glossary.txt", [sheet_to_text(AuditSheet("Glossary", "The words of these reports", GLOSSARY))]
+    yield CHECKSUMS, (checksum_line(audit.log.raw(index).envelope) for index in range(audit.log.checkpoint.size))
+
+
+def checksum_line(envelope: bytes) -> bytes:
+    return leaf_hash(envelope)[:4].hex().encode() + b"\n"
+
+
+def _change_id_lines(population: Table) -> Iterator[bytes]:
+    status = population.report.header.index("status")
+    return (f"{row[0]}\n".encode(errors="replace") for row in population.rows if row[status] != Status.BLOCKED)
 
 
 def report_path(name: str) -> str:

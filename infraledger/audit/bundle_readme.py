@@ -1,4 +1,5 @@
-"""The README in every bundle, which specifies its format. `verify` compares it byte for byte, so it must not change.
+"""The README in every bundle, which specifies its format. `verify` compares it byte for byte, so a change needs
+a new CONTROLS_VERSION.
 
 It is a module because the one-file client contains only modules.
 """
@@ -6,11 +7,12 @@ It is a module because the one-file client contains only modules.
 README = """\
 # An infraledger evidence bundle
 
-Start with `cover.txt`. To check the bundle, with no server:
+Start with `cover.txt`. `HOW-TO-VERIFY.txt` says where to get the verifier, and gives its hash and the command to paste.
+In full, with no server:
 
-    infraledger verify BUNDLE.zip --key KEY --checkpoint KEPT
+    python3 infraledger.pyz verify BUNDLE.zip --key KEY --checkpoint KEPT
 
-`KEY` is the log's verifier key. Get it from somewhere that you trust, never from this bundle. `KEPT` is a checkpoint
+`KEY` is the log's verifier key. Compare it with a copy that did not come in this bundle. `KEPT` is a checkpoint
 or a receipt that was kept, earlier, out of reach of whoever runs the ledger. Without one, somebody who holds the
 signing key could have signed another history. Read the period and the scope that it prints: it proves nothing beyond
 them, and nothing about what the ledger was never told.
@@ -23,12 +25,15 @@ The rest of this page specifies format 1, so that you can write a verifier of yo
 |---|---|
 | `cover.txt` | Parameters, counts, checkpoint, file hashes, and what the ledger cannot know |
 | `reports/*.csv` | The reports: RFC 4180, UTF-8 with a byte-order mark, times in UTC |
-| `population-ids.txt` | The population's ids, one a line, for drawing the sample again |
+| `population-ids.txt` | The ids of the population's changes, without blocked attempts, for drawing the sample again |
 | `evidence/*.txt` | A sheet for each sampled change, numbered by its rank |
 | `control-mapping.txt` | Which reports are evidence for which controls |
+| `glossary.txt` | What the reports' words mean |
+| `verifier.json` | For `HOW-TO-VERIFY.txt`: the `ledger`'s address, the verifier's `sha256` and the `key` |
 | `parameters.json` | `since` (inclusive), `until` (exclusive), `query`, `sample_size` and `seed`, where given |
 | `log/checkpoint` | The signed checkpoint |
 | `log/envelopes.jsonl` | Every envelope under it, in order, each followed by a line feed |
+| `log/envelope-checksums.txt` | The first 4 bytes of each leaf hash, in hex. They only locate an edit |
 | `log/bodies.jsonl` | `{"index", "salt", "body"}` for each body that is needed, by rising index |
 | `log/keys.json` | `{"changes": [{"handover"}]}`: a note for each change of the signing key |
 | `manifest` | A signed note that lists every other file |
@@ -115,8 +120,8 @@ has its subject, or else the last with its target and plan hash that came before
 have `sent_at`, the smallest `received_at` less `sent_at` is first added to its times, unless that is within 3 seconds.
 
 The population is each run that began in the period and matches the query, if its phase is `apply`, or it is a `state`
-operation that the controls judge. The sample is
-the `sample_size` of them with the lowest SHA-256 of the seed, a colon and the subject.
+operation that the controls judge. Its changes are those whose status is not `blocked`. The sample is
+the `sample_size` changes with the lowest SHA-256 of the seed, a colon and the subject.
 
 Verdicts and the other reports follow from the needed bodies by the controls, which infraledger's manual describes in
 docs/controls.md and docs/audit.md. `infraledger verify` derives every file outside `log/` again and compares the bytes,

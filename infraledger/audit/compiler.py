@@ -41,7 +41,7 @@ from infraledger.records.decisions import BreakGlassRequest, GateDecision, Waive
 from infraledger.records.entries import Entry, of_kind
 from infraledger.records.exports import ExportParameters
 from infraledger.records.fields import Record
-from infraledger.records.runs import Phase, Run
+from infraledger.records.runs import Phase, Run, Status
 
 
 class ReportCompiler:
@@ -142,8 +142,11 @@ class ReportCompiler:
             self._add("population", place, [row])
             self._add("approvals", place, approval_rows(judged))
             self._add("violations", place, violation_rows(judged))
-            self.counts.add_change(judged, row, self._parameters)
-            self.sample.consider(judged, row)
+            if row.status == Status.BLOCKED:
+                self.counts.blocked += 1
+            else:
+                self.counts.add_change(judged, row, self._parameters)
+                self.sample.consider(judged, row)
 
     def _visit_other_entry(self, store: EntryStore, entry: Entry[Record]) -> None:
         self._add("administration", (entry.index,), self._administration.rows_of(entry))
@@ -231,10 +234,11 @@ def _lacks_apply_record(store: EntryStore, gate: Entry[GateDecision]) -> bool:
 class Audit:
     parameters: ExportParameters
     checkpoint: str  # the signed note
-    tables: Mapping[str, Table]  # by name, in the order of catalogue.REPORTS
+    tables: Mapping[str, Table]  # by name, in the order of REPORTS
     cover: AuditSheet
     evidence: Sequence[AuditSheet]  # one for each sampled change, in the order of the `sample` report
     log: PinnedLog
+    counts: CoverCounts
 
 
 @contextmanager
@@ -262,6 +266,5 @@ def compile_audit(log: PinnedLog, database: sqlite3.Connection, progress: Progre
     compiler = ReportCompiler(log, database, scale_progress(progress, 0, 0.95))
     compiler.compile()
     tables = {name: Table(REPORTS[name], rows.count, rows) for name, rows in compiler.rows.items()}
-    return Audit(
-        log.parameters, log.note, tables, cover_sheet(log, tables, compiler.counts), compiler.sample.sheets, log
-    )
+    cover = cover_sheet(log, tables, compiler.counts)
+    return Audit(log.parameters, log.note, tables, cover, compiler.sample.sheets, log, compiler.counts)

@@ -9,6 +9,8 @@ from datetime import datetime
 from hashlib import sha256
 
 from infraledger.audit.evidence_sheets import SAMPLING_METHOD, sampling_command
+from infraledger.audit.file_names import local_bound
+from infraledger.audit.glossary import VERDICT_LABELS
 from infraledger.audit.log import PinnedLog
 from infraledger.audit.reports.changes import JudgedRun, PopulationRow, Separation
 from infraledger.audit.reports.outside_changes import OutsideRowKind
@@ -22,14 +24,38 @@ from infraledger.records.administration import KeyChange, UncheckedRestore
 from infraledger.records.entries import Entry, EntrySource, of_kind
 from infraledger.records.exports import ExportParameters
 from infraledger.records.runs import Status
-from infraledger.records.times import format_time
 from infraledger.records.verdicts import Verdict
 from infraledger.reports.spreadsheets import Cell
 
+BLOCKED_ATTEMPTS = (
+    "A blocked attempt was stopped before it began, and changed nothing. Each has a row in the population, and is in "
+    "no count of changes and not in the sample."
+)
+_OUTCOMES = {
+    Status.SUCCEEDED: "succeeded",
+    Status.FAILED: "failed",
+    Status.CANCELLED: "were cancelled",
+    Status.STARTED: "reported no end",
+}
+_SEPARATIONS = {
+    Separation.SEPARATED: "Approved by somebody other than an author",
+    Separation.NOT_APPROVED: "Had no approval that counts",
+    Separation.SELF_APPROVED: "Approved by an author, and nobody who counts",
+    Separation.UNKNOWN: "Separation of duties unknown",
+}
+_GATE_ANSWERS = {
+    "allowed": "Ran after the gate allowed them",
+    "refused": "Ran although the gate refused them",
+    "not asked": "Ran without asking the gate",
+}
+
 _CLAIMED_APPROVALS = "They count, but only a pipeline says that they were given."
 _UNTIMED_APPROVALS = "They count, and are taken to have come before the change."
+_UNCONFIRMED_START = "No yes from the gate came first, so only the pipeline's own clock says when they began."
 _RECEIVED_AFTER = "They are included. More may come after the checkpoint."
-_UNCHECKED = "A change made outside the pipeline could have gone unseen. The outside-and-drift report names them."
+_UNCHECKED = (
+    "A change made outside the pipeline could have gone unseen. The report “Outside changes and drift” names them."
+)
 
 
 # Appended to the bundle's README if the log has a new origin. `verify` compares it byte for byte.
@@ -45,13 +71,14 @@ The tree goes on from the entries that were kept. A larger checkpoint under the 
 
 @dataclass
 class CoverCounts:
-    # Of the population.
+    blocked: int = 0  # attempts, which are rows of the population but not changes
+    # Of the changes.
+    gates: Counter[str] = field(default_factory=Counter)
     statuses: Counter[str] = field(default_factory=Counter)
     verdicts: Counter[str] = field(default_factory=Counter)
     separations: Counter[str] = field(default_factory=Counter)
     claimed: int = 0
     imported: int = 0
-    ungated: int = 0
     without_author: int = 0
     late: int = 0
     received_after: int = 0  # the period's end
@@ -65,6 +92,10 @@ class CoverCounts:
     targets: int = 0
     gates_without_apply: int = 0
 
+    @property
+    def changes(self) -> int:
+        return sum(self.statuses.values())
+
     def add_change(self, change: JudgedRun, row: PopulationRow, parameters: ExportParameters) -> None:
         reading = state_serial_of(change.run)
         approvals = {review.identity: review for tally in change.case.tallies for review in tally.counted}.values()
@@ -74,7 +105,7 @@ class CoverCounts:
         self.claimed += row.source == EntrySource.CLAIMED
         self.imported += row.source == EntrySource.IMPORTED
         self.without_author += not row.authors
-        self.ungated += row.gate != "allowed"
+        self.gates[row.gate] += 1
         self.late += change.run.is_late
         self.received_after += not parameters.period_contains(row.received_at)
         self.without_serials += change.run.ran and None in (reading.lineage, reading.before, reading.after)
@@ -121,11 +152,11 @@ def data_loss_sections(log: PinnedLog) -> Iterator[Section]:
 
 
 def cover_sheet(log: PinnedLog, tables: Mapping[str, Table], counts: CoverCounts) -> AuditSheet:
-    parameters, changes = log.parameters, tables["population"].count
+    parameters, changes = log.parameters, counts.changes
     sections = [
         *data_loss_sections(log),
         _parameters_section(log),
-        _counts_section(counts, changes),
+        _counts_section(counts, tables["violations"].count),
         _unknowns_section(log, counts, changes),
         _sample_section(parameters, tables["sample"].count, changes),
         _checkpoint_section(log),
@@ -146,14 +177,8 @@ def unfinished_period_warnings(parameters: ExportParameters, last_received_at: d
 
 
 def _format_bound(time: datetime | None, local: str | None) -> str | None:
-    """Shows the local time only if it is the same instant as `moment`, which is what the reports use."""
-    try:
-        is_true = local is not None and datetime.fromisoformat(local) == time
-    except ValueError:
-        is_true = False
-    if local and is_true:
-        return local.replace("+00:00", "Z")
-    return format_time(time) if time else None
+    bound = local_bound(time, local)
+    return bound.isoformat().replace("+00:00", "Z") if bound else None
 
 
 def _parameters_section(log: PinnedLog) -> Section:
@@ -164,26 +189,27 @@ def _parameters_section(log: PinnedLog) -> Section:
         ("From, in UTC", parameters.since or "the start of the log"),
         ("Until, in UTC", parameters.until or "the checkpoint"),
         ("Scope", str(log.selector.scope)),
-        ("Query", parameters.query or "none"),
+        ("Search", parameters.query or "none"),
         ("Version of the controls", CONTROLS_VERSION),
     ]
     sentences = ["A change is in the period if it began in it, whenever its record came. Times in rows are in UTC."]
     if log.selector.scope.other_terms.terms:
         sentences.append(
-            "The query has terms other than env and stack. They leave runs out of the population, and so out of the "
-            "approvals, the violations and the sample."
+            "This is not every change in the scope. The search leaves some out of the population, and so out of the "
+            "approvals, the findings and the sample."
         )
-    return Section("Parameters", sentences, facts)
+    return Section("What was asked for", sentences, facts)
 
 
-def _counts_section(counts: CoverCounts, changes: int) -> Section:
-    facts: list[tuple[str, Cell]] = [("Changes", changes)]
-    facts += [(f"Status: {status}", counts.statuses[status]) for status in Status]
-    facts += [(f"Verdict: {verdict}", counts.verdicts[verdict]) for verdict in Verdict]
-    facts += [
-        (f"Separation of duties: {separation}", counts.separations[separation]) for separation in reversed(Separation)
-    ]
-    return Section("Counts", facts=facts)
+def _counts_section(counts: CoverCounts, findings: int) -> Section:
+    facts: list[tuple[str, Cell]] = [("Changes", counts.changes)]
+    facts += [(f"Changes that {label}", counts.statuses[status]) for status, label in _OUTCOMES.items()]
+    facts += [(f"{label} ({verdict})", counts.verdicts[verdict]) for verdict, label in VERDICT_LABELS.items()]
+    facts += [("Findings on those changes", findings)]
+    facts += [(label, counts.separations[separation]) for separation, label in _SEPARATIONS.items()]
+    facts += [(label, counts.gates[answer]) for answer, label in _GATE_ANSWERS.items()]
+    facts += [("Blocked attempts, which are not changes", counts.blocked)]
+    return Section("Counts", [BLOCKED_ATTEMPTS], facts)
 
 
 def _unknowns_section(log: PinnedLog, counts: CoverCounts, changes: int) -> Section:
@@ -192,26 +218,34 @@ def _unknowns_section(log: PinnedLog, counts: CoverCounts, changes: int) -> Sect
 
     rows: list[ReportRow] = [
         ("Runs never sent to it", "unknown", "Only the signs below can point to them."),
-        ("Gates passed with no record since", f"{counts.gates_without_apply:,}", "The apply may have run unrecorded."),
+        (
+            "Applies allowed by the gate, and never recorded",
+            f"{counts.gates_without_apply:,}",
+            "They may have run unrecorded.",
+        ),
         ("Changes with no end", of_changes(counts.statuses[Status.STARTED]), "Their outcome is unknown."),
-        ("Changes only claimed", of_changes(counts.claimed), "The record is a pipeline's word."),
-        ("Changes imported", of_changes(counts.imported), "The record is another system's word."),
-        ("Approvals only claimed", f"{counts.claimed_approvals:,} of {counts.approvals:,}", _CLAIMED_APPROVALS),
+        ("Changes reported only by a pipeline", of_changes(counts.claimed), "The ledger did not see them happen."),
+        ("Changes imported", of_changes(counts.imported), "They were copied from another system's history."),
+        (
+            "Approvals reported only by a pipeline",
+            f"{counts.claimed_approvals:,} of {counts.approvals:,}",
+            _CLAIMED_APPROVALS,
+        ),
         ("Approvals with no time", f"{counts.untimed_approvals:,} of {counts.approvals:,}", _UNTIMED_APPROVALS),
-        ("Changes that no gate allowed", of_changes(counts.ungated), "When they began is their sender's word."),
+        ("Changes with an unconfirmed start time", of_changes(changes - counts.gates["allowed"]), _UNCONFIRMED_START),
         ("Changes with no author", of_changes(counts.without_author), "Separation cannot be shown."),
-        ("Changes unjudged", of_changes(counts.verdicts[Verdict.UNJUDGED]), _why_unjudged(counts)),
+        ("Changes not judged", of_changes(counts.verdicts[Verdict.UNJUDGED]), _why_unjudged(counts)),
         ("Late records", of_changes(counts.late), "They came over an hour after the change ended."),
         ("Records that came after the period", of_changes(counts.received_after), _RECEIVED_AFTER),
         (
             "Gaps in state serials",
             f"{counts.outside_rows[OutsideRowKind.STATE_GAP]:,}",
-            "A state was written outside any recorded run.",
+            "A stack's inventory was changed outside any recorded run.",
         ),
         *_manual_session_rows(counts),
         ("Changes with no state serials", of_changes(counts.without_serials), "A gap beside them cannot be seen."),
         (
-            "Targets with no drift check",
+            "Stacks with no drift check",
             f"{counts.outside_rows[OutsideRowKind.NO_DRIFT_CHECK]:,} of {counts.targets:,}",
             _UNCHECKED,
         ),
@@ -235,7 +269,7 @@ def _manual_session_rows(counts: CoverCounts) -> Iterator[ReportRow]:
     """No row when there are none: a zero would mislead if no audit logs are sent."""
     if number := counts.outside_rows[OutsideRowKind.OUTSIDE_CHANGE]:
         yield (
-            "Sittings outside the pipeline",
+            "Manual sessions outside the pipeline",
             f"{number:,}",
             "Audit logs show them. Logs that were not sent may hold more.",
         )
@@ -246,11 +280,11 @@ def _sample_section(parameters: ExportParameters, drawn: int, changes: int) -> S
         return Section("Sample", ["None was asked for."])
     facts: list[tuple[str, Cell]] = [
         ("Seed", parameters.seed),
-        ("Size", f"{drawn:,} of {changes:,} ({parameters.sample_size:,} asked for)"),
-        ("To repeat it", sampling_command(parameters)),
+        ("Size", f"{drawn:,} of {changes:,} changes ({parameters.sample_size:,} asked for)"),
+        ("A command that draws it again", sampling_command(parameters)),
     ]
     return Section(
-        "Sample", [SAMPLING_METHOD, "population-ids.txt is the population's first column, and is in the bundle."], facts
+        "Sample", [SAMPLING_METHOD, "population-ids.txt, in the evidence bundle, lists the changes' ids."], facts
     )
 
 
@@ -290,19 +324,23 @@ CONTROL_MAPPING = Section(
             "SOC 2 CC8.1; ISO 27001:2022 A.8.32; NIST 800-53 CM-3; PCI DSS 4 6.5.1",
             "Every change; each sampled change's reason, tests, prior approval and match with what was applied; "
             "exceptions; emergencies and their reviews",
-            "population, sample, violations, waivers, emergencies",
+            "Population, Sample, Findings, Waivers, Emergencies",
         ),
-        ("ISO 27001:2022 A.5.3; NIST 800-53 AC-5", "Authors, approvers and actors, side by side", "approvals"),
+        ("ISO 27001:2022 A.5.3; NIST 800-53 AC-5", "Authors, approvers and actors, side by side", "Approvals"),
         (
             "NIST 800-53 CM-5",
             "Who could apply and who did; changes made outside the pipeline",
-            "administration, population, outside-and-drift",
+            "Administration, Population, Outside changes and drift",
         ),
         (
             "ISO 27001:2022 A.8.15; NIST 800-53 AU-9, AU-10; PCI DSS 4 10.3",
             "The signed log, which can be checked offline, and who exported from it",
-            "the bundle, administration",
+            "The evidence bundle, Administration",
         ),
-        ("PCI DSS 4 10.5.1", "The log's first and last entries. The ledger has no retention limit", "the cover"),
+        (
+            "PCI DSS 4 10.5.1",
+            "The log's first and last entries. The ledger has no retention limit",
+            "The checkpoint, on the cover",
+        ),
     ),
 )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import insort
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 
@@ -21,6 +21,7 @@ from infraledger.engine.cases import RunCase
 from infraledger.engine.evidence import Evidence
 from infraledger.engine.message_formatting import format_utc, join_names, short_commit
 from infraledger.engine.plan_comparison import PlanComparison
+from infraledger.records.entries import EntrySource
 from infraledger.records.exports import ExportParameters
 from infraledger.records.forges import ForgeAccount
 from infraledger.records.quantities import pluralize
@@ -31,12 +32,18 @@ from infraledger.reports.spreadsheets import Cell
 
 _MAX_ROWS = 200  # a plan can list 50,000 changes
 
+_SOURCES: Mapping[str, str] = {
+    EntrySource.CLAIMED: "Reported by a pipeline",
+    EntrySource.FORGE: "Reported by GitHub or GitLab",
+    EntrySource.PERSON: "From a person signed in to the ledger",
+    EntrySource.IMPORTED: "Imported from another system",
+}
 _BY_ARGUMENTS = "A state operation has no plan. An approval of it is for its exact arguments, and counts once."
 _CODE_ALONE = "approved the code; its plan was made afterwards"
 _NO_MATCH = "No approval that counts was for a plan, so there is nothing to set beside what was applied."
 
 SAMPLING_METHOD = (
-    "For each id in the population, take the SHA-256 of the seed, a colon and the id, in UTF-8 and with no line end. "
+    "For each change's id, take the SHA-256 of the seed, a colon and the id, in UTF-8 and with no line end. "
     "The sample is the changes with the lowest hashes. A larger sample from the same seed includes a smaller one."
 )
 
@@ -71,12 +78,12 @@ def _change_section(change: JudgedRun, row: PopulationRow) -> Section:
         for pull_request in record.pull_requests
     ]
     facts = _with_missing_marked(
-        ("Intent", row.intent),
+        ("Purpose", row.intent),
         ("Ticket", row.ticket),
-        ("Verdict", row.verdict or f"none, because its status is {row.status}"),
+        ("Verdict", row.verdict or "none, because it reported no end"),
         ("Began", row.began_at),
         ("Finished", row.finished_at),
-        ("Received", row.received_at),
+        ("Recorded", row.received_at),
         ("Repository", row.repository),
         ("Commit", row.commit),
         *pulls,
@@ -84,7 +91,7 @@ def _change_section(change: JudgedRun, row: PopulationRow) -> Section:
         ("Pipeline", _joined(pipeline.system, pipeline.run_id, pipeline.job, pipeline.url)),
         ("Tool", _joined(tool.name, tool.version)),
         *([("State operation", " ".join(tool.arguments))] if row.phase == "state" else []),
-        ("How the ledger knows", f"{row.source}, sent by {row.sender}"),
+        ("How the ledger knows", f"{_SOURCES.get(row.source, row.source)} ({row.sender})"),
     )
     redactions = join_names(map(str, change.redacted_by))
     return Section("The change", [f"Part of its text was redacted: see entry {redactions}."] * bool(redactions), facts)
@@ -104,11 +111,11 @@ def _people_section(case: RunCase, row: PopulationRow) -> Section:
     facts = _with_missing_marked(
         ("Authors", [_name_with_person(case, name) for name in row.authors]),
         ("Approvers who count", [_name_with_person(case, name) for name in row.approvers] or "none"),
-        ("Actor", row.actor and _name_with_person(case, row.actor)),
+        ("Run by", row.actor and _name_with_person(case, row.actor)),
         ("Separation of duties", row.separation),
         ("Approvals needed", None if case.evidence.run.is_imported else case.required_approvals),
         ("Rules", _rules_text(case)),
-        ("Gate", f"{row.gate} at {format_utc(gate.received_at)}" if gate else row.gate),
+        ("The gate's answer", f"{row.gate} at {format_utc(gate.received_at)}" if gate else row.gate),
     )
     return Section("People and rules", facts=facts)
 
@@ -133,8 +140,8 @@ def _forge_sections(case: RunCase) -> Iterator[Section]:
         for pull_request in case.evidence.forge.pull_requests
     ]
     if rows:
-        header = ("Pull request", "Opened by", "Commits by", "Head", "In this commit")
-        yield _table_section("What the forge says", header, rows, "")
+        header = ("Pull request", "Opened by", "Commits by", "Last commit", "Part of this change")
+        yield _table_section("What GitHub or GitLab reports", header, rows, "")
 
 
 def _account_with_id(account: ForgeAccount) -> str:
@@ -148,13 +155,13 @@ def _approvals_section(change: JudgedRun) -> Section:
             f"{row.decision} ({row.timing})",
             row.decided_at or NOT_RECORDED,
             _what_was_approved(row),
-            f"{row.made_in}, {row.source}",
+            f"{_SOURCES.get(row.source, row.source)} ({row.made_in})",
             _counted_text(row),
         )
         for row in approval_rows(change)
         if row.approver
     ]
-    header = ("Who", "Decision", "When", "Of what", "How we know", "Counts")
+    header = ("Who", "Decision", "When", "Of what", "How the ledger knows", "Counts")
     return _table_section("Approvals", header, rows, "No decision is recorded.")
 
 
@@ -189,8 +196,8 @@ def _policies_section(case: RunCase) -> Section:
         (result.engine, result.policy, str(result.outcome), result.count, result.resource, result.message)
         for result in sorted(results, key=lambda result: result.outcome is PolicyOutcome.PASS)
     ]
-    header = ("Engine", "Policy", "Outcome", "Count", "Resource", "Message")
-    return _table_section("Policy results", header, rows, "No policy result is recorded.")
+    header = ("Tool", "Policy", "Outcome", "Count", "Resource", "Message")
+    return _table_section("Automatic checks (policies)", header, rows, "No policy result is recorded.")
 
 
 def _waivers_section(case: RunCase) -> Section:
@@ -202,8 +209,8 @@ def _waivers_section(case: RunCase) -> Section:
         rows.append((policy, waiver.resource or "*", waiver.reason, waiver.granted_by, known.ends_at, standing))
     for waiver in (suppression.waiver for suppression in suppressions(case.evidence)):
         rows.append((waiver.policy, waiver.resource, waiver.reason, None, None, "written in the code"))
-    header = ("Policy", "Resource", "Reason", "Granted by", "Ends", "Standing")
-    return _table_section("Waivers, as they stood then", header, rows, "No waiver bears on it.")
+    header = ("Policy", "Resource", "Reason", "Granted by", "Ends", "Status")
+    return _table_section("Waivers, as they stood then", header, rows, "No waiver applies to it.")
 
 
 def _break_glass_sections(case: RunCase) -> Iterator[Section]:
@@ -223,7 +230,7 @@ def _break_glass_sections(case: RunCase) -> Iterator[Section]:
             (str(step.record.step), step.context.name, step.received_at, step.record.comment)
             for step in break_glass.steps
         ]
-        yield Section("Break-glass", (), facts, ("Step", "Who", "When", "Comment") if rows else (), rows)
+        yield Section("Emergency (break-glass)", (), facts, ("Step", "Who", "When", "Comment") if rows else (), rows)
 
 
 def _applied_section(change: JudgedRun, row: PopulationRow) -> Section:
@@ -232,9 +239,9 @@ def _applied_section(change: JudgedRun, row: PopulationRow) -> Section:
     serials = (NOT_RECORDED if serial is None else str(serial) for serial in (state.serial_before, state.serial_after))
     facts = _with_missing_marked(
         ("Plan hash", row.plan_hash),
-        ("Added", row.add),
-        ("Changed", row.change),
-        ("Destroyed", row.destroy),
+        ("Resources added", row.add),
+        ("Resources changed", row.change),
+        ("Resources destroyed", row.destroy),
         ("State serial", None if state.serial_before is state.serial_after is None else " → ".join(serials)),
     )
     rows: list[ReportRow] = [
@@ -243,7 +250,7 @@ def _applied_section(change: JudgedRun, row: PopulationRow) -> Section:
         if touch.action or touch.outcome
     ]
     if_none = "Its plan changes nothing." if evidence.changes_nothing else "Its changes are not listed."
-    table = _table_section("What was applied", ("Resource", "Action", "Attributes", "Outcome"), rows, if_none)
+    table = _table_section("What was applied", ("Resource", "Action", "Settings", "Outcome"), rows, if_none)
     cut = ["The sender cut this list short."] if evidence.plan and evidence.plan.cut else []
     return Section(table.title, [*table.sentences, *cut], facts, table.header, table.rows)
 
@@ -264,7 +271,7 @@ def _outcome_section(change: JudgedRun, row: PopulationRow) -> Section:
         )
         for violation in violation_rows(change)
     ]
-    return Section("Outcome", (), facts, ("Finding", "Message", "Resolution") if rows else (), rows)
+    return Section("Outcome", (), facts, ("Finding", "What happened", "Follow-up") if rows else (), rows)
 
 
 def _entries_section(change: JudgedRun) -> Section:

@@ -16,23 +16,28 @@ from infraledger.reports.history import HistoryRow
 DEFAULT_REPORT = "runs"
 
 _ALL = (
-    ReportDefinition("runs", "Runs", "Every run of any phase, as the history shows it.", columns_of(HistoryRow)),
+    ReportDefinition(
+        "runs",
+        "Runs",
+        "Every step that a pipeline recorded: plans and drift checks as well as changes.",
+        columns_of(HistoryRow),
+    ),
     ReportDefinition(
         "population",
-        "Population of changes",
-        "Every apply and judged state operation that began in the period: failed, cancelled and blocked ones too.",
+        "Population",
+        "Every change that began in the period, failed and cancelled ones too, and every blocked attempt.",
         columns_of(PopulationRow),
     ),
     ReportDefinition(
         "approvals",
-        "Approvals and separation of duties",
-        "Each decision on each change, beside its authors and its actor. A change with none has a row too.",
+        "Approvals",
+        "Each approval or rejection, beside who wrote and who ran the change. A change with none has a row too.",
         columns_of(ApprovalRow),
     ),
     ReportDefinition(
         "violations",
-        "Violations",
-        "Each finding on a change, and whether it was excepted, was resolved or is open.",
+        "Findings",
+        "Each way in which a change fell short of the rules, and its follow-up. One change can have several.",
         columns_of(ViolationRow),
     ),
     ReportDefinition(
@@ -43,20 +48,20 @@ _ALL = (
     ),
     ReportDefinition(
         "emergencies",
-        "Emergency changes",
+        "Emergencies",
         "Each break-glass: who, why, who authorized it, what was done, and its review.",
         columns_of(BreakGlassReportRow),
     ),
     ReportDefinition(
         "outside-and-drift",
         "Outside changes and drift",
-        "Each sign of a change that no run accounts for, and each target that was not checked for drift.",
+        "Each sign of a change that no run accounts for, and each stack that was not checked for drift.",
         columns_of(OutsideReportRow),
     ),
     ReportDefinition(
         "administration",
-        "Rules, users and tokens",
-        "Those that stood when the period began and each change since, with keys, exports and redactions.",
+        "Administration",
+        "The rules, users and tokens at the period's start, each change to them, and exports and redactions.",
         columns_of(AdministrationRow),
     ),
     ReportDefinition(

@@ -53,6 +53,10 @@ class _HttpResponse:
     retry_after: str
 
 
+def base_url(typed: str) -> str:
+    return without_credentials(typed).rstrip("/").removesuffix("/api/v1")
+
+
 @dataclass(frozen=True)
 class Connection:
     url: str | None
@@ -64,8 +68,7 @@ class Connection:
 
     @classmethod
     def from_flags(cls, flags: Namespace) -> Connection:
-        url = flags.url and without_credentials(flags.url).rstrip("/").removesuffix("/api/v1")
-        return cls(url, flags.token, flags.timeout, ReceiptFolder.from_flags(flags))
+        return cls(flags.url and base_url(flags.url), flags.token, flags.timeout, ReceiptFolder.from_flags(flags))
 
     @property
     def has_credentials(self) -> bool:

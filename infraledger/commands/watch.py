@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import sys
 import time
 from argparse import Namespace
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from hashlib import sha256
-from importlib.util import find_spec
 from pathlib import Path
 
 from infraledger.audit.verify.trusted_keys import TrustedKeys, read_handovers
@@ -20,11 +18,12 @@ from infraledger.cli.errors import EXIT_OK, BadInputError, CommandError, LedgerR
 from infraledger.cli.output import as_json, print_info, print_line, warn
 from infraledger.cli.verify_inputs import read_key, read_saved
 from infraledger.client.connection import Connection
+from infraledger.client.remote_log import RemoteLog
 from infraledger.client.spool import default_folder
 from infraledger.protocol import VerificationError
 from infraledger.protocol.checkpoints import Checkpoint
 from infraledger.protocol.handovers import Handover
-from infraledger.protocol.notes import VerifierKey, from_base64, to_base64
+from infraledger.protocol.notes import VerifierKey, to_base64
 from infraledger.protocol.tree import verify_consistency
 
 _ABOUT = """\
@@ -97,39 +96,6 @@ def _write_atomically(path: Path, text: str) -> None:
         file.flush()
         os.fsync(file.fileno())
     temporary.replace(path)
-
-
-@dataclass(frozen=True)
-class RemoteLog:
-    connection: Connection
-
-    def key(self) -> VerifierKey:
-        return VerifierKey.read(self._text("log/key", VerifierKey.read))
-
-    def checkpoint(self) -> str:
-        return self._text("log/checkpoint", Checkpoint.read)
-
-    def key_changes(self) -> str:
-        try:
-            return json.dumps(self.connection.get("log/keys"), indent=2)
-        except (
-            LedgerRefusedError
-        ):  # a version that cannot change its key, or a proxy that lets only the other routes through
-            return json.dumps({"changes": []})
-
-    def proof(self, old_size: int, new_size: int) -> list[bytes]:
-        hashes = self.connection.get("log/consistency", **{"from": old_size, "to": new_size}).get("proof")
-        if not isinstance(hashes, list):
-            raise LedgerUnreachableError(f"{self.connection.url} answered, but with no proof.")
-        return [from_base64(str(encoded), "A hash in the proof") for encoded in hashes]
-
-    def _text(self, route: str, read: Callable[[str], object]) -> str:
-        text = self.connection.get_text("text/plain", route)
-        try:
-            read(text)
-        except VerificationError as error:  # a maintenance page is an outage, not a forgery
-            raise LedgerUnreachableError(f"{self.connection.url} answered, but not as a ledger does. {error}") from None
-        return text
 
 
 class TamperingError(CommandError):
@@ -242,8 +208,6 @@ def main(arguments: list[str]) -> int:
     connection = replace(Connection.from_flags(flags), anonymous=True)
     if not connection.url:
         raise BadInputError("Name the ledger with --url or INFRALEDGER_URL.")
-    if not find_spec("cryptography"):
-        raise BadInputError("Checking signatures needs a library. Install it with: pip install cryptography")
     folder = flags.folder or default_folder("watch") / re.sub(r"[^\w.]+", "-", connection.url.partition("://")[2])
     key = None if flags.key is None else read_key(flags.key)  # an unset variable must not turn into trust on first use
     try:

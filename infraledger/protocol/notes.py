@@ -8,6 +8,11 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from infraledger.protocol import VerificationError
+from infraledger.protocol.ed25519 import is_valid_signature
+
+
+class BadSignatureError(VerificationError):
+    pass
 
 
 def to_base64(data: bytes) -> str:
@@ -77,7 +82,8 @@ def open_note(note: str, key: VerifierKey) -> str:
     if not ours:
         raise VerificationError(f"The note is not signed by the key {key.name}+{key.id.hex()}.")
     for signature in ours:
-        _verify_signature(key, text, signature)
+        if not is_valid_signature(key.public_key, text.encode(errors="surrogatepass"), signature):
+            raise BadSignatureError(f"The signature of {key.name} does not match the note's text.")
     return text
 
 
@@ -93,14 +99,3 @@ def _parse_signature_line(line: str) -> tuple[str, bytes]:
         raise VerificationError("A signature line does not start with a dash and a space.")
     name, _, encoded = line[len(_SIGNATURE_MARK) :].partition(" ")
     return name, from_base64(encoded, "A signature")
-
-
-def _verify_signature(key: VerifierKey, text: str, signature: bytes) -> None:
-    # The package's one import from outside the standard library: only checking a signature needs it.
-    from cryptography.exceptions import InvalidSignature
-    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
-
-    try:
-        Ed25519PublicKey.from_public_bytes(key.public_key).verify(signature, text.encode(errors="surrogatepass"))
-    except InvalidSignature:
-        raise VerificationError(f"The signature of {key.name} does not match the note's text.") from None

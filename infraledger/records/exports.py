@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from infraledger.records.field_types import NAME, TEXT, TIME, WHOLE_NUMBER, StrEnum, one_of
+from infraledger.records.field_types import BOOLEAN, NAME, TEXT, TIME, WHOLE_NUMBER, StrEnum, one_of
 from infraledger.records.fields import Record, optional, required, unknown_fields
 from infraledger.records.json_documents import Json
 
@@ -64,6 +64,10 @@ class ExportFormat(StrEnum):
         return self in (ExportFormat.CSV, ExportFormat.JSONL)
 
 
+def report_name(typed: str) -> str:
+    return typed.lower().replace("_", "-").replace(" ", "-")
+
+
 _FORMAT = one_of(ExportFormat, zip=ExportFormat.BUNDLE, excel=ExportFormat.XLSX, ndjson=ExportFormat.JSONL)
 
 
@@ -71,14 +75,14 @@ _FORMAT = one_of(ExportFormat, zip=ExportFormat.BUNDLE, excel=ExportFormat.XLSX,
 class ExportRequest(Record):
     """An export as a person asks for it. The ledger fixes its times and its checkpoint."""
 
-    format: ExportFormat = required(_FORMAT)
+    format: ExportFormat | None = optional(_FORMAT, "Make only this format. By default every format is made.")
     report: str | None = optional(NAME, "Which report a csv or jsonl holds. By default `runs`.")
     query: str = optional(TEXT, "In the query language, such as `env:prod`.", default="")
     since: str | None = optional(NAME, "A date or a time in `zone`, a time with its offset, or an age such as `90d`.")
     until: str | None = optional(NAME, "The same. A time is outside the period, but a date takes in that day.")
     zone: str = optional(NAME, "An IANA time zone.", default="UTC")
     sample: int | None = optional(WHOLE_NUMBER, "How many changes get an evidence sheet. By default 25.")
-    seed: str | None = optional(NAME, "Any text. It chooses the sample. By default it follows from the checkpoint.")
+    seed: str | None = optional(NAME, "Any text. It chooses the sample. By default it follows from the log.")
     checkpoint: int | None = optional(WHOLE_NUMBER, "Read only this many entries of the log. By default all.")
     unknown: Mapping[str, Json] = unknown_fields()
 
@@ -91,4 +95,5 @@ class Export(Record):
     parameters: ExportParameters = required(ExportParameters)
     checkpoint: int = required(WHOLE_NUMBER, "The size of the log that it is made from.")
     report: str | None = optional(TEXT, "Absent for a format that holds more than one.")
+    all_formats: bool = optional(BOOLEAN, "Every other format is made too, beside `format`.", default=False)
     unknown: Mapping[str, Json] = unknown_fields()

@@ -22,13 +22,15 @@ from infraledger.records.exports import (
     ExportFormat,
     ExportParameters,
     ExportRequest,
+    report_name,
 )
 from ledger.accounts.permissions import Permission
 from ledger.accounts.principals import Principal
 from ledger.append import AppendContext, AppendedEntry, Draft, append_under_lock
 from ledger.db.columns import storable
+from ledger.exports.default_seed import default_seed
 from ledger.exports.models import ExportJob
-from ledger.exports.queries import export_by_id
+from ledger.exports.queries import export_by_id, period_in_words
 from ledger.log.checkpoint_signer import CheckpointSizeError, checkpoint_at
 from ledger.log.models import LogEntry, RedactionRequest
 from ledger.runs.models import RunRow
@@ -70,23 +72,23 @@ def _read_envelopes(indexes: list[int]) -> list[Envelope]:
     return [Envelope.read(bytes(data)) for data in stored]
 
 
-def request_export(by: Principal, request: ExportRequest) -> AppendedEntry:
+def request_export(by: Principal, request: ExportRequest, ledger_url: str = "") -> AppendedEntry:
     by.require(Permission.AUDIT)
     report, note = _report_name(request), _signed_checkpoint(request.checkpoint)
-    checkpoint = Checkpoint.read(note)
-    # The default seed comes from the checkpoint, so that the same request at that checkpoint gives the same rows.
-    parameters = _export_parameters(by, request, report, spare_seed=checkpoint.root.hex()[:16])
-    appended = _append_export(by, Export(request.format, parameters, checkpoint.size, report), note)
-    return replace(appended, warnings=tuple(_warnings(by, request, parameters)))
+    size = Checkpoint.read(note).size
+    parameters = _export_parameters(by, request, report, size)
+    export = Export(request.format or ExportFormat.BUNDLE, parameters, size, report, all_formats=not request.format)
+    return replace(_append_export(by, export, note, ledger_url), warnings=tuple(_warnings(by, request, parameters)))
 
 
-def repeat_export(by: Principal, identity: str) -> AppendedEntry:
+def repeat_export(by: Principal, identity: str, ledger_url: str, *, all_formats: bool = False) -> AppendedEntry:
     """A new export with the parameters and the checkpoint of an earlier one, and so with its rows."""
     earlier = export_by_id(by, identity)
-    return _append_export(by, earlier.record, earlier.job.checkpoint)
+    whole = replace(earlier.record, format=ExportFormat.BUNDLE, report=None, all_formats=True)
+    return _append_export(by, whole if all_formats else earlier.record, earlier.job.checkpoint, ledger_url)
 
 
-def _append_export(by: Principal, export: Export, note: str) -> AppendedEntry:
+def _append_export(by: Principal, export: Export, note: str, ledger_url: str) -> AppendedEntry:
     if redaction := blocking_redaction(export.parameters, export.checkpoint):
         raise _field_error(
             "checkpoint",
@@ -96,17 +98,19 @@ def _append_export(by: Principal, export: Export, note: str) -> AppendedEntry:
     draft = Draft(by, export, str(uuid.uuid4()))
 
     def with_its_job(context: AppendContext) -> list[Draft]:
-        ExportJob.objects.create(id=draft.subject, index=context.next_index, requested_at=context.now, checkpoint=note)
+        ExportJob.objects.create(
+            id=draft.subject, index=context.next_index, requested_at=context.now, checkpoint=note, ledger_url=ledger_url
+        )
         return [draft]
 
     return append_under_lock(with_its_job).entries[0]
 
 
 def _report_name(request: ExportRequest) -> str | None:
-    name = (request.report or DEFAULT_REPORT).lower().replace("_", "-").replace(" ", "-")
+    name = report_name(request.report or DEFAULT_REPORT)
     if name not in REPORTS:
         raise _field_error("report", f"{quoted(name)} is not one of {', '.join(REPORTS)}.{did_you_mean(name, REPORTS)}")
-    return name if request.format.holds_one_report else None
+    return name if request.format and request.format.holds_one_report else None
 
 
 def _signed_checkpoint(size: int | None) -> str:
@@ -118,7 +122,7 @@ def _signed_checkpoint(size: int | None) -> str:
         raise _field_error("checkpoint", str(error)) from None
 
 
-def _export_parameters(by: Principal, request: ExportRequest, report: str | None, spare_seed: str) -> ExportParameters:
+def _export_parameters(by: Principal, request: ExportRequest, report: str | None, log_size: int) -> ExportParameters:
     now, zone = timezone.now(), _parse_zone(request.zone)
     since, until = (
         _parse_bound("since", request.since, now, zone).since,
@@ -130,9 +134,10 @@ def _export_parameters(by: Principal, request: ExportRequest, report: str | None
         raise _field_error(
             "sample", f"A PDF holds at most {MAX_PDF_SHEETS} evidence sheets. A workbook takes a larger sample."
         )
-    seed = (request.seed or spare_seed) if size else None
     try:
         query = read_query(request.query, by, now, zone).text
+        period = resolve_parameters(query, now, zone, since=since, until=until)
+        seed = (request.seed or default_seed(log_size, period.until)) if size else None
         return resolve_parameters(query, now, zone, since=since, until=until, sample_size=size, seed=seed)
     except QueryError as error:
         raise _field_error("query", str(error)) from None
@@ -167,7 +172,9 @@ def _warnings(by: Principal, request: ExportRequest, parameters: ExportParameter
     bounds = (Period(since=parameters.since), Period(until=parameters.until))
     if not search_runs(Query(terms, tuple(bound for bound in bounds if bound != Period())), by).exists():
         yield "No run matches this query in this period."
-    if request.report and not request.format.holds_one_report:
+    if read.query.periods and (request.since or request.until):
+        yield f"The query has times of its own, and the period is where the two overlap: {period_in_words(parameters)}."
+    if request.report and not (request.format and request.format.holds_one_report):
         yield "Only a csv or a jsonl holds a single report, so “report” was ignored."
 
 

@@ -3,24 +3,35 @@
 from django.http import FileResponse
 from django.urls import path, reverse
 from drf_spectacular.types import OpenApiTypes
-from drf_spectacular.utils import OpenApiResponse, extend_schema
+from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from infraledger.records.exports import ExportFormat, ExportParameters, ExportRequest
 from infraledger.records.fields import schema_without
-from infraledger.records.json_documents import JsonObject
+from infraledger.records.json_documents import Json, JsonObject
 from infraledger.records.parser import dump
 from infraledger.records.times import format_time
 from ledger.accounts.permissions import Permission
 from ledger.api.authentication import caller
 from ledger.api.responses import list_response, receipt_fields
-from ledger.api.schema import INTEGER, TEXT, TIME, component, list_route_schema, object_with, or_null, response_schemas
+from ledger.api.schema import (
+    INTEGER,
+    TEXT,
+    TIME,
+    component,
+    list_of,
+    list_route_schema,
+    object_with,
+    or_null,
+    response_schemas,
+)
 from ledger.api.views import ApiView, absolute_url, body_record
 from ledger.append import AppendedEntry
 from ledger.exports.actions import repeat_export, request_export
 from ledger.exports.jobs import start_export
 from ledger.exports.models import ExportJob
+from ledger.exports.page_context import file_url
 from ledger.exports.queries import RequestedExport, export_by_id, export_jobs, load_requested_exports
 from ledger.exports.storage import MEDIA_TYPES, download_response
 
@@ -34,6 +45,9 @@ _EXPORT = object_with(
     state={**TEXT, "enum": list(ExportJob.State.values)},
     size=or_null(INTEGER),
     expires_at=or_null(TIME),
+    files=list_of(object_with(format=TEXT, report=or_null(TEXT), name=TEXT, url=TEXT, size=INTEGER, sha256=TEXT)),
+    changes=or_null(INTEGER),
+    blocked=or_null(INTEGER),
 )
 _REQUESTED = {
     201: OpenApiResponse(
@@ -60,7 +74,8 @@ class ExportListView(ApiView):
     )
     def post(self, request: Request) -> Response:
         parsed = body_record(request, ExportRequest)
-        return _start_and_respond(request, request_export(caller(request), parsed.record), *parsed.warnings)
+        appended = request_export(caller(request), parsed.record, _ledger_url(request))
+        return _start_and_respond(request, appended, *parsed.warnings)
 
 
 class ExportDetailView(ApiView):
@@ -84,12 +99,17 @@ class ExportFileView(ApiView):
     @extend_schema(
         operation_id="download_export",
         summary="An export's file",
+        parameters=[
+            OpenApiParameter("format", str, description="One of its `files`. By default the export's `format`."),
+            OpenApiParameter("report", str, description="Which report, for `csv` and `jsonl`. By default `runs`."),
+        ],
         responses=response_schemas(
             dict.fromkeys(((200, media_type) for media_type in MEDIA_TYPES.values()), _FILE), 401, 403, 404
         ),
     )
     def get(self, request: Request, id: str) -> FileResponse:
-        return download_response(export_by_id(caller(request), id))
+        wanted = request.query_params
+        return download_response(export_by_id(caller(request), id), wanted.get("format"), wanted.get("report"))
 
 
 class RepeatExportView(ApiView):
@@ -102,7 +122,11 @@ class RepeatExportView(ApiView):
         responses=response_schemas(_REQUESTED, 401, 403, 404),
     )
     def post(self, request: Request, id: str) -> Response:
-        return _start_and_respond(request, repeat_export(caller(request), id))
+        return _start_and_respond(request, repeat_export(caller(request), id, _ledger_url(request)))
+
+
+def _ledger_url(request: Request) -> str:
+    return absolute_url(request, "/").rstrip("/")
 
 
 def _start_and_respond(request: Request, appended: AppendedEntry, *warnings: str) -> Response:
@@ -112,7 +136,18 @@ def _start_and_respond(request: Request, appended: AppendedEntry, *warnings: str
 
 
 def _serialize_export(request: Request, export: RequestedExport) -> JsonObject:
-    job, record = export.job, export.record
+    job, record, summary = export.job, export.record, export.summary
+    files: list[Json] = [
+        {
+            "format": str(file.format),
+            "report": file.report,
+            "name": file.name,
+            "url": absolute_url(request, file_url(export, file.format, file.report, "api-export-file")),
+            "size": file.size,
+            "sha256": file.sha256,
+        }
+        for file in export.files
+    ]
     return {
         "id": str(job.id),
         "url": absolute_url(request, reverse("export", args=[job.id])),
@@ -131,6 +166,9 @@ def _serialize_export(request: Request, export: RequestedExport) -> JsonObject:
         "size": job.size,
         "sha256": job.sha256 or None,
         "expires_at": format_time(job.expires_at) if job.expires_at else None,
+        "files": files,
+        "changes": summary.changes if summary else None,
+        "blocked": summary.blocked if summary else None,
     }
 
 

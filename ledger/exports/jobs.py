@@ -9,6 +9,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from datetime import timedelta
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from django.db.models.functions import Now
 
 from ledger.accounts.errors import RequestRefusedError
 from ledger.db.expressions import is_due
-from ledger.exports.file_writer import write_export
+from ledger.exports.file_writer import WrittenExport, write_export
 from ledger.exports.models import ExportJob
 from ledger.exports.storage import RETENTION, scratch_folder, stored_name
 from ledger.log.errors import LogCorruptError
@@ -90,7 +91,7 @@ def _lease_next_job(jobs: QuerySet[ExportJob]) -> ExportJob | None:
 class _ExportAttempt:
     def __init__(self, job: ExportJob, seconds: float = math.inf) -> None:
         assert job.lease
-        self._job, self._folder, self._name = job, scratch_folder(job.lease), stored_name(job.lease)
+        self._job, self._folder = job, scratch_folder(job.lease)
         self._deadline, self._next_report = time.monotonic() + seconds, 0.0
 
     @property
@@ -123,14 +124,19 @@ class _ExportAttempt:
         with self._renewing_lease():
             self._store(write_export(self._job, self._folder, self._progress))
 
-    def _store(self, path: Path) -> None:
+    def _store(self, written: WrittenExport) -> None:
+        files = {key: self._store_file(key, path) for key, path in written.paths.items()}
+        fields = {**files.pop(""), "other_files": files, "summary": asdict(written.summary)}
+        if not self._leased_job.update(state=_State.READY, percent=100, expires_at=Now() + RETENTION, **fields):
+            for key in written.paths:
+                default_storage.delete(stored_name(self._job.lease, key))
+
+    def _store_file(self, key: str, path: Path) -> dict[str, int | str]:
         with path.open("rb") as file:
             sha256 = hashlib.file_digest(file, "sha256").hexdigest()
             self._save_progress(0.99)
-            default_storage.save(self._name, File(file))
-        file_fields = {"size": path.stat().st_size, "sha256": sha256, "expires_at": Now() + RETENTION}
-        if not self._leased_job.update(state=_State.READY, percent=100, **file_fields):
-            default_storage.delete(self._name)
+            default_storage.save(stored_name(self._job.lease, key), File(file))
+        return {"size": path.stat().st_size, "sha256": sha256}
 
     def _progress(self, fraction: float) -> None:
         now = time.monotonic()

@@ -1,4 +1,4 @@
-"""The job that writes an export's file. What was requested, and by whom, is only in the export's entry."""
+"""The job that writes an export's files. What was requested, and by whom, is only in the export's entry."""
 
 from django.db import models
 from django.db.models.functions import Now
@@ -29,6 +29,11 @@ class ExportJob(models.Model):
     attempts = models.IntegerField(default=0)
     percent = models.SmallIntegerField(default=0)
 
+    ledger_url = models.TextField(db_default="")  # where it was requested, for the bundle's link to the verifier
+    summary = models.JSONField(null=True)  # an ExportSummary
+    other_files = models.JSONField(db_default={})  # the size and sha256 of each, by FileKind.key
+
+    # Of the file in the entry's `format`.
     size = models.BigIntegerField(null=True)
     sha256 = models.CharField(max_length=64, default="")
     expires_at = models.DateTimeField(null=True)

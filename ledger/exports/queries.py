@@ -1,19 +1,55 @@
-"""Exports: each is an entry, which says what was requested, and a job, which makes the file."""
+"""Exports: each is an entry, which says what was requested, and a job, which makes the files."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
+from typing import NamedTuple
 
 from django.db.models import QuerySet
 
+from infraledger.audit.file_names import export_file_name
+from infraledger.audit.report_registry import DEFAULT_REPORT, REPORTS
+from infraledger.audit.scope import ExportScope
+from infraledger.protocol.checkpoints import Checkpoint
+from infraledger.query.grammar import format_term, parse_query, split_query
+from infraledger.query.query_keys import TARGET_KEYS
 from infraledger.records.entries import Entry, of_kind
-from infraledger.records.exports import Export, ExportParameters
+from infraledger.records.exports import Export, ExportFormat, ExportParameters
+from infraledger.records.times import EPOCH
 from ledger.accounts.permissions import Permission
 from ledger.accounts.principals import Principal
 from ledger.accounts.scope import get_by_id_prefix
 from ledger.exports.models import ExportJob
+from ledger.exports.summary import ExportSummary
 from ledger.log.entries import entries_at
 from ledger.log.errors import LogCorruptError
+
+_REPORT_FORMATS = (ExportFormat.CSV, ExportFormat.JSONL)
+_FORMAT_NAMES = {
+    ExportFormat.XLSX: "Excel workbook",
+    ExportFormat.PDF: "PDF",
+    ExportFormat.BUNDLE: "Evidence bundle",
+    ExportFormat.CSV: "CSV",
+    ExportFormat.JSONL: "JSON Lines",
+}
+
+
+class FileKind(NamedTuple):
+    format: ExportFormat
+    report: str | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.report}.{self.format}" if self.report else str(self.format)
+
+
+class ExportFile(NamedTuple):
+    format: ExportFormat
+    report: str | None
+    name: str
+    storage_key: str  # empty for the file in the entry's `format`
+    size: int
+    sha256: str
 
 
 @dataclass(frozen=True)
@@ -34,9 +70,54 @@ class RequestedExport:
         return self.job.state == ExportJob.State.READY
 
     @property
+    def summary(self) -> ExportSummary | None:
+        """None until the files are made, and for those of the first release."""
+        return ExportSummary(**self.job.summary) if self.job.summary else None
+
+    @property
     def file_name(self) -> str:
-        report, extension = self.record.report or "audit", self.record.format.file_extension
-        return f"infraledger-{report}-{self.job.requested_at:%Y%m%d}-{self.job.id.hex[:8]}{extension}"
+        return self.name_of(self.record.format, self.record.report)
+
+    @property
+    def file_kinds(self) -> list[FileKind]:
+        """The one in the entry's `format` is last."""
+        main = FileKind(self.record.format, self.record.report)
+        if not self.record.all_formats:
+            return [main]
+        reports = (FileKind(file_format, name) for name in REPORTS for file_format in _REPORT_FORMATS)
+        return [*reports, FileKind(ExportFormat.PDF), FileKind(ExportFormat.XLSX), main]
+
+    @property
+    def files(self) -> list[ExportFile]:
+        if not self.is_ready:
+            return []
+        job, (*others, main) = self.job, self.file_kinds
+        stored = [(kind, kind.key, job.other_files[kind.key]) for kind in others if kind.key in job.other_files]
+        stored.append((main, "", {"size": job.size, "sha256": job.sha256}))
+        return [ExportFile(*kind, self.name_of(*kind), key, **fields) for kind, key, fields in stored]
+
+    def file(self, file_format: str | None = None, report: str | None = None) -> ExportFile | None:
+        """With no format, the file in the entry's."""
+        wanted = file_format or self.record.format
+        report = report or self.record.report or DEFAULT_REPORT
+        return next((file for file in self.files if file.format == wanted and file.report in (None, report)), None)
+
+    def name_of(self, file_format: ExportFormat, report: str | None = None) -> str:
+        return export_file_name(self.record.parameters, Checkpoint.read(self.job.checkpoint), file_format, report)
+
+
+def format_title(file_format: ExportFormat, report: str | None = None) -> str:
+    name = _FORMAT_NAMES[file_format]
+    return f"{REPORTS[report].title} as {name}" if report and report in REPORTS else name
+
+
+def scope_in_words(parameters: ExportParameters) -> str:
+    scope = ExportScope(parse_query(parameters.query, EPOCH))
+    words = str(scope)
+    if scope.other_terms.terms:
+        terms = (format_term(term) for term in split_query(parameters.query) if term.key not in TARGET_KEYS)
+        return f"Only the changes that match {' '.join(terms)}, of {words}"
+    return words[0].upper() + words[1:]
 
 
 def export_jobs(reader: Principal) -> QuerySet[ExportJob]:

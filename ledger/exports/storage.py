@@ -33,8 +33,8 @@ MEDIA_TYPES = {
 _LOST = "Its file is no longer in the server's storage."
 
 
-def stored_name(lease: UUID | None) -> str:
-    return f"{_FOLDER}/{lease}"
+def stored_name(lease: UUID | None, key: str) -> str:
+    return f"{_FOLDER}/{lease}.{key}" if key else f"{_FOLDER}/{lease}"
 
 
 def scratch_folder(lease: UUID) -> Path:
@@ -65,8 +65,9 @@ def delete_orphaned_files() -> None:
     # Listed before the jobs are read: a lease is committed before any file takes its name.
     files, folders = _stored_files(), list(_scratch_root().glob("*"))
     claimed = {str(lease) for lease in ExportJob.objects.exclude(lease=None).values_list("lease", flat=True)}
-    for name in set(files) - claimed:
-        default_storage.delete(f"{_FOLDER}/{name}")
+    for name in files:
+        if name.partition(".")[0] not in claimed:
+            default_storage.delete(f"{_FOLDER}/{name}")
     for folder in folders:
         if folder.name not in claimed:
             shutil.rmtree(folder, ignore_errors=True)
@@ -82,20 +83,24 @@ def _scratch_root() -> Path:
     return Path(settings.INFRALEDGER_SCRATCH_DIR) / _FOLDER
 
 
-def download_response(export: RequestedExport) -> FileResponse:
+def download_response(export: RequestedExport, file_format: str | None, report: str | None) -> FileResponse:
     job = export.job
     if export.is_pending:
         raise NotFoundError(f"The export is not ready yet: it is {job.percent}% done.")
     if not export.is_ready:
         raise NotFoundError(f"The export has no file. {job.reason}")
+    if not (wanted := export.file(file_format, report)):
+        formats = ", ".join(dict.fromkeys(file.format for file in export.files))
+        reports = ", ".join(dict.fromkeys(file.report for file in export.files if file.report))
+        raise NotFoundError(f"The export has no such file. Its formats: {formats}. Its reports: {reports or 'none'}.")
     try:
-        file = default_storage.open(stored_name(job.lease))
+        file = default_storage.open(stored_name(job.lease, wanted.storage_key))
     except FileNotFoundError:  # as when a database is restored without the files
         update_without_sync(
             ExportJob.objects.filter(lease=job.lease), state=ExportJob.State.REMOVED, lease=None, reason=_LOST
         )
         raise NotFoundError(f"The export has no file. {_LOST}") from None
-    media_type = MEDIA_TYPES[export.record.format]
-    response = FileResponse(file, as_attachment=True, filename=export.file_name, content_type=media_type)
+    media_type = MEDIA_TYPES[wanted.format]
+    response = FileResponse(file, as_attachment=True, filename=wanted.name, content_type=media_type)
     response["Cache-Control"] = "no-store"
     return response

@@ -16,9 +16,12 @@ from xlsxwriter.utility import xl_rowcol_to_cell
 
 from infraledger.audit.compiler import Audit
 from infraledger.audit.cover import CONTROL_MAPPING
+from infraledger.audit.glossary import GLOSSARY
 from infraledger.audit.progress import Progress, scale_progress, table_with_progress
 from infraledger.audit.tables import NOT_RECORDED, Column, ColumnType, ReportDefinition, Section
 from infraledger.reports.spreadsheets import Cell
+from ledger.exports.columns import column_text
+from ledger.exports.queries import period_in_words, scope_in_words
 
 SHEET_ROWS = 1_048_576
 LONG_CELLS = "Long cells"
@@ -39,12 +42,15 @@ _STYLES: dict[str, dict[str, object]] = {
     "heading": {"bold": True, "font_color": "#FFFFFF", "bg_color": "#1F2A44"},
 }
 
-_COVER_WIDTHS = (44, 76, 74)
+_COVER_WIDTHS = (48, 76, 74)
+_GLOSSARY_WIDTHS = (28, 110)
+_COLUMNS_WIDTHS = {"Sheet": 26, "Column": 32, "What it holds": 96, "Name in CSV files": 24}
 _WIDTHS = {ColumnType.TEXT: 18, ColumnType.NUMBER: 10, ColumnType.TIME: 20, ColumnType.LIST: 28}
 _LONG_TEXTS = ("id", "run", "intent", "message", "reason", "detail", "comment", "repository", "commit", "hash")
 _HOW_TO_READ = (
     "Times are in UTC. An empty cell in a report means that nothing was recorded, and never zero.",
     "A report that is longer than a worksheet continues on the next, numbered, sheet.",
+    "The proof that these rows are complete is in the export's evidence bundle. Its HOW-TO-VERIFY.txt has the steps.",
 )
 
 
@@ -160,35 +166,41 @@ def _cell_text(value: Cell) -> str:
 def write_workbook(path: Path, audit: Audit, created: datetime, progress: Progress) -> None:
     total, done = sum(table.count for table in audit.tables.values()) or 1, 0
     with open_workbook(path, audit.cover.title, created) as book:
-        book.page("Cover", _COVER_WIDTHS, _cover_lines(audit))
+        subtitle = f"{scope_in_words(audit.parameters)}. {period_in_words(audit.parameters)}"
+        cover = (*audit.cover.sections, _sheet_guide(audit), CONTROL_MAPPING)
+        book.page("Cover", _COVER_WIDTHS, _sheet_lines(audit.cover.title, subtitle, cover))
+        book.page("Glossary", _GLOSSARY_WIDTHS, _sheet_lines("Glossary", "The words of these reports", GLOSSARY))
         for table in audit.tables.values():
             rows = table_with_progress(table, scale_progress(progress, done / total, (done + table.count) / total)).rows
-            book.table(_sheet_name(table.report), dict(map(_heading, table.report.columns)), rows)
+            book.table(
+                table.report.title, dict(_heading(table.report, column) for column in table.report.columns), rows
+            )
             done += table.count
-
-
-def _sheet_name(report: ReportDefinition) -> str:
-    return report.name.replace("-", " ").capitalize()
+        book.table("Columns", _COLUMNS_WIDTHS, _column_rows(audit))
 
 
 def _sheet_guide(audit: Audit) -> Section:
-    return Section(
-        "The sheets",
-        _HOW_TO_READ,
-        [(_sheet_name(table.report), table.report.description) for table in audit.tables.values()],
-    )
+    reports = [(table.report.title, table.report.description) for table in audit.tables.values()]
+    helps = [("Glossary", "What the reports' words mean."), ("Columns", "What each column of each sheet holds.")]
+    return Section("The sheets", _HOW_TO_READ, [*reports, *helps])
 
 
-def _heading(column: Column) -> tuple[str, int]:
-    text = f"{column.name} (UTC)" if column.type is ColumnType.TIME else column.name
+def _heading(report: ReportDefinition, column: Column) -> tuple[str, int]:
+    text = column_text(report.name, column.name).heading + " (UTC)" * (column.type is ColumnType.TIME)
     is_long = column.type is ColumnType.TEXT and column.name.rpartition("_")[2] in _LONG_TEXTS
     return text, max(42 if is_long else _WIDTHS[column.type], len(text) + 4)  # the filter's button needs 4
 
 
-def _cover_lines(audit: Audit) -> Iterator[Sequence[Styled]]:
-    yield [(audit.cover.title, "title")]
-    yield [(audit.cover.subtitle, "label")]
-    for section in (*audit.cover.sections, _sheet_guide(audit), CONTROL_MAPPING):
+def _column_rows(audit: Audit) -> Iterator[Sequence[Cell]]:
+    for report in (table.report for table in audit.tables.values()):
+        for column in report.columns:
+            yield report.title, _heading(report, column)[0], column_text(report.name, column.name).meaning, column.name
+
+
+def _sheet_lines(title: str, subtitle: str, sections: Iterable[Section]) -> Iterator[Sequence[Styled]]:
+    yield [(title, "title")]
+    yield [(subtitle, "label")]
+    for section in sections:
         yield []
         yield [(section.title, "section")]
         yield from ([(None, "plain"), (sentence, "wrapped")] for sentence in section.sentences)

@@ -1,13 +1,12 @@
 """The Integrity page: the server's checks of itself, and what an outsider needs to check it too."""
 
-import shlex
-
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import path
 from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
+from infraledger.audit.verify_instructions import client_command
 from infraledger.protocol import VerificationError
 from infraledger.protocol.checkpoints import Checkpoint
 from ledger.accounts.permissions import Permission, requires
@@ -15,6 +14,7 @@ from ledger.integrity.daily_check import integrity_status, request_check
 from ledger.integrity.key_history import data_losses, key_periods
 from ledger.log.checkpoint_signer import LogDivergedError, verified_head
 from ledger.log.errors import LogCorruptError
+from ledger.web.client_archive import verifier_context
 from ledger.web.rendering import current_principal, flash_result, public_url, render_page
 
 
@@ -45,7 +45,14 @@ def _checkpoint_context(address: str) -> dict[str, object]:
     except (LogDivergedError, OSError):
         return {}
     size = Checkpoint.read(note).size
-    return {"note": note, "size": size, "key": shlex.quote(str(signer.key)), "address": shlex.quote(address)}
+    ledger = ("--url", address, "--key", str(signer.key))
+    return {
+        "note": note,
+        "size": size,
+        "verifier": verifier_context(),
+        "watch_command": client_command("watch", "--folder", "checkpoints", "--every", "5m", *ledger),
+        "verify_command": client_command("verify", "bundle.zip", "--checkpoint", "ledger.checkpoint", *ledger),
+    }
 
 
 def _key_history_context() -> dict[str, object]:

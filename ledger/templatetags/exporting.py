@@ -2,23 +2,14 @@
 
 from django import template
 
-from infraledger.audit.report_registry import REPORTS
-from infraledger.records.exports import Export, ExportFormat
-from ledger.exports.queries import period_in_words
+from infraledger.records.exports import Export
+from ledger.exports.queries import format_title, period_in_words, scope_in_words
 
 register = template.Library()
 register.filter(period_in_words)
-
-_NAMES = {
-    ExportFormat.XLSX: "Workbook",
-    ExportFormat.PDF: "PDF",
-    ExportFormat.BUNDLE: "Evidence bundle",
-    ExportFormat.JSONL: "JSON Lines",
-}
+register.filter(scope_in_words)
 
 
 @register.filter
 def export_title(export: Export) -> str:
-    name = _NAMES.get(export.format, export.format.upper())
-    report = REPORTS.get(export.report or "")
-    return f"{report.title} as {name}" if report else name
+    return "Audit export" if export.all_formats else format_title(export.format, export.report)

@@ -4,7 +4,7 @@ import sys
 from tests.support.samples import ROOT
 
 
-def test_the_client_imports_only_the_standard_library_but_for_checking_signatures():
+def test_the_client_imports_only_the_standard_library():
     outside = set()
     for path in (ROOT / "infraledger").rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 9))):
@@ -14,4 +14,4 @@ def test_the_client_imports_only_the_standard_library_but_for_checking_signature
                 {name.partition(".")[0] for name in names} - sys.stdlib_module_names - {"infraledger", "_typeshed"}
             )
             outside |= {(path.name, package) for package in packages}
-    assert outside == {("notes.py", "cryptography")}
+    assert outside == set()

@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from ingest.client_download import zipapp
+from ledger.web.client_archive import zipapp
 
 COUNTS_COMPILING = """
 import runpy, sys

@@ -14,6 +14,7 @@ from infraledger.audit.scope import resolve_parameters
 from infraledger.audit.verify.bundles import verify_bundle
 from infraledger.audit.verify.receipts import SavedCheckpoint
 from infraledger.audit.verify.trusted_keys import TrustedKeys
+from infraledger.audit.verify_instructions import VerifierDetails
 from infraledger.protocol.checkpoints import Checkpoint, Receipt
 from infraledger.protocol.envelopes import body_hash
 from infraledger.protocol.handovers import Handover
@@ -87,7 +88,8 @@ class SignedHistory(MemoryLedger):
     def bundle(self, query="", **parameters):
         """Its files, by name."""
         with self.audit(query, **parameters) as audit:
-            write_bundle(file := io.BytesIO(), audit, self.key.sign, self.handovers)
+            verifier = VerifierDetails("https://ledger.example.com", "0" * 64, str(self.key.verifier))
+            write_bundle(file := io.BytesIO(), audit, self.key.sign, verifier, self.handovers)
         with zipfile.ZipFile(file) as archive:
             return {name: archive.read(name) for name in archive.namelist()}
 

@@ -1,1 +1,1 @@
-"""Checks bundles and receipts with no server. It needs `cryptography`."""
+"""Checks bundles and receipts with no server."""

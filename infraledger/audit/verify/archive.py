@@ -14,7 +14,7 @@ from posixpath import basename
 from typing import IO, Any
 
 from infraledger.audit import bundle
-from infraledger.audit.bundle import BODIES, ENVELOPES
+from infraledger.audit.bundle import BODIES, CHECKSUMS, ENVELOPES, checksum_line
 from infraledger.audit.log import InvalidEntryError, RawEntry, describe_entry, read_envelope_at
 from infraledger.audit.progress import PROGRESS_EVERY, Progress
 from infraledger.audit.verify.results import UnverifiableInputError, VerificationResult
@@ -170,8 +170,20 @@ def verify_envelopes(
     if frontier.size < max(checkpoint.size, 1):
         raise InvalidEntryError(frontier.size, f"It is missing: the checkpoint has {checkpoint.size:,} entries.")
     if frontier.root != checkpoint.root:
+        _raise_at_altered_envelope(archive)
         raise BundleFileError(ENVELOPES, "An envelope was altered: together they do not hash to the checkpoint's root.")
     return roots
+
+
+def _raise_at_altered_envelope(archive: BundleArchive) -> None:
+    """The root shows only that some envelope changed. The checksums show which, unless they were changed too."""
+    checksums = archive.lines(CHECKSUMS, _MAX_ENVELOPE_LINE) if CHECKSUMS in archive.members else ()
+    for index, (line, checksum) in enumerate(zip(archive.lines(ENVELOPES, _MAX_ENVELOPE_LINE), checksums)):
+        if checksum_line(line).strip() != checksum:
+            what = describe_entry(Envelope.read(line))
+            raise InvalidEntryError(
+                index, f"The envelope of this {what} was altered: it is not the one that was signed."
+            )
 
 
 def read_entries(archive: BundleArchive, size: int, result: VerificationResult) -> Iterator[RawEntry]:

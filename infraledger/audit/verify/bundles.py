@@ -18,6 +18,7 @@ from infraledger.audit.bundle import (
     KEYS,
     MANIFEST,
     PARAMETERS,
+    VERIFIER,
     Manifest,
     derived_files,
     report_path,
@@ -29,9 +30,10 @@ from infraledger.audit.progress import Progress, scale_progress
 from infraledger.audit.tables import Table
 from infraledger.audit.temporary_storage import ScratchFile, scratch_database
 from infraledger.audit.verify.archive import BundleArchive, BundleFileError, read_entries, verify_envelopes
-from infraledger.audit.verify.receipts import ConsistencyProof, SavedCheckpoint, proof_instructions, require_proof
-from infraledger.audit.verify.results import VerificationResult
+from infraledger.audit.verify.receipts import ProofSource, SavedCheckpoint, no_proofs, require_proof
+from infraledger.audit.verify.results import CannotCheckError, VerificationResult
 from infraledger.audit.verify.trusted_keys import TrustedKeys, read_handovers, verify_key_entries
+from infraledger.audit.verify_instructions import VerifierDetails
 from infraledger.controls.assessment import CONTROLS_VERSION
 from infraledger.protocol import VerificationError
 from infraledger.protocol.checkpoints import Checkpoint
@@ -50,7 +52,7 @@ def verify_bundle(
     file: IO[bytes],
     keys: TrustedKeys,
     saved: Sequence[SavedCheckpoint] = (),
-    proofs: Sequence[ConsistencyProof] = (),
+    proofs: ProofSource = no_proofs,
     progress: Progress = lambda _: None,
 ) -> VerificationResult:
     result = VerificationResult()
@@ -60,8 +62,9 @@ def verify_bundle(
             _BundleVerifier(archive, keys, saved, proofs, result, progress).run(ScratchFile(scratch), database)
         except BundleFileError as error:
             cause = error.__cause__
+            entry = cause.index if isinstance(cause, InvalidEntryError) else None
             result.fail(
-                error.name, error, line=error.line, entry=cause.index if isinstance(cause, InvalidEntryError) else None
+                error.name, cause if isinstance(cause, CannotCheckError) else error, line=error.line, entry=entry
             )
     return result
 
@@ -74,7 +77,7 @@ class _BundleVerifier:
         archive: BundleArchive,
         keys: TrustedKeys,
         saved_checkpoint: Sequence[SavedCheckpoint],
-        proofs: Sequence[ConsistencyProof],
+        proofs: ProofSource,
         result: VerificationResult,
         progress: Progress,
     ) -> None:
@@ -142,15 +145,7 @@ class _BundleVerifier:
 
     def _compare_later(self, saved_checkpoint: SavedCheckpoint, checkpoint: Checkpoint) -> None:
         """Requires a proof, because an old bundle and a bundle of a rolled-back log look the same."""
-        try:
-            later = saved_checkpoint.open(self._keys)
-        except VerificationError as error:
-            raise VerificationError(f"{error} If the key changed after the bundle was made, give --keys.") from None
-        if not self._proofs:
-            raise VerificationError(
-                f"It has {later.size:,} entries, and the bundle only {checkpoint.size:,}. Either the log was rolled "
-                f"back, or the bundle is the older of the two. {proof_instructions(checkpoint, later)}"
-            )
+        later = saved_checkpoint.open(self._keys)
         require_proof(checkpoint, later, self._proofs)
         self._result.notes.append(
             f"The log went on after this bundle, to {later.size:,} entries in {saved_checkpoint.name}. "
@@ -191,16 +186,21 @@ class _BundleVerifier:
         return is_whole
 
     def _compare_reports(self, log: PinnedLog, database: sqlite3.Connection) -> None:
+        with _errors_in_file(VERIFIER):
+            verifier = VerifierDetails.read(self._text(VERIFIER))
+            if verifier.key not in map(str, self._keys.all):
+                raise VerificationError("Its key is not one of this log's.")
         try:
             with _errors_in_file(BODIES):
                 audit = compile_audit(log, database, scale_progress(self._progress, 0.25, 0.95))
         except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError) as error:
             # Whoever holds the key can sign entries that no ledger would have taken.
             raise BundleFileError(BODIES, f"No reports can be derived from these entries: {error!r}") from None
-        expected = {*compare_files(self._archive, audit, self._result), *_LOG_FILES, MANIFEST}
+        expected = {*compare_files(self._archive, audit, verifier, self._result), *_LOG_FILES, MANIFEST}
         for name in sorted(self._archive.members.keys() - expected):
             self._result.fail(name, "It was added: the log gives no such file.")
         self._result.rows = {name: table.count for name, table in audit.tables.items()}
+        self._result.changes = audit.counts.changes
 
     def _check_listing(self, manifest: Manifest, is_signed: bool) -> None:
         """Hashes files only if the manifest is signed: an unsigned size could be a zip bomb's."""
@@ -225,11 +225,13 @@ class _BundleVerifier:
         return self._archive.read(name, _MAX_SMALL_FILE).decode(errors="replace")
 
 
-def compare_files(archive: BundleArchive, audit: Audit, result: VerificationResult) -> Collection[str]:
+def compare_files(
+    archive: BundleArchive, audit: Audit, verifier: VerifierDetails, result: VerificationResult
+) -> Collection[str]:
     """Compares each derived file with the bundle's copy. Returns the names of the expected files."""
     tables = {report_path(name): table for name, table in audit.tables.items()}
     names = set()
-    for name, chunks in derived_files(audit):
+    for name, chunks in derived_files(audit, verifier):
         names.add(name)
         try:
             difference = _first_difference(archive, name, chunks)

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from infraledger.audit.verify.results import UnverifiableInputError, VerificationResult
+from infraledger.audit.verify.results import CannotCheckError, VerificationResult
 from infraledger.audit.verify.trusted_keys import TrustedKeys
 from infraledger.protocol import VerificationError
 from infraledger.protocol.checkpoints import Checkpoint, Receipt
+from infraledger.protocol.notes import BadSignatureError
 from infraledger.protocol.tree import Span, inclusion_spans, leaf_hash, verify_consistency
 
 ConsistencyProof = Sequence[bytes]  # that one tree extends another
+ProofSource = Callable[[int, int], Sequence[ConsistencyProof]]  # gives the proofs to try between two sizes
+
+
+def no_proofs(old_size: int, new_size: int) -> Sequence[ConsistencyProof]:
+    return ()
 
 
 @dataclass(frozen=True)
@@ -33,14 +39,19 @@ class SavedCheckpoint:
         return Checkpoint.read(self.note).size
 
     def open(self, keys: TrustedKeys) -> Checkpoint:
-        return keys.verify(self.receipt)[1] if self.receipt else keys.open(self.note)
+        try:
+            return keys.verify(self.receipt)[1] if self.receipt else keys.open(self.note)
+        except BadSignatureError as error:
+            raise CannotCheckError(f"This copy is damaged, so nothing can be compared with it. {error}") from None
 
 
-def proof_instructions(old: Checkpoint, new: Checkpoint) -> str:
-    return f"Save /api/v1/log/consistency?from={old.size}&to={new.size}, and give it with --proof."
-
-
-def require_proof(old: Checkpoint, new: Checkpoint, proofs: Sequence[ConsistencyProof]) -> None:
+def require_proof(old: Checkpoint, new: Checkpoint, source: ProofSource) -> None:
+    if not (proofs := source(old.size, new.size)):
+        raise CannotCheckError(
+            f"Only a proof can show that the log of {new.size:,} entries extends that of {old.size:,}. Add --url and "
+            f"the ledger's address. Or save /api/v1/log/consistency?from={old.size}&to={new.size}, and give it with "
+            "--proof."
+        )
     for proof in proofs:
         with suppress(VerificationError):
             verify_consistency(old.size, old.root, new.size, new.root, proof)
@@ -56,7 +67,7 @@ def verify_receipt(
     receipt: Receipt,
     keys: TrustedKeys,
     saved: Sequence[SavedCheckpoint] = (),
-    proofs: Sequence[ConsistencyProof] = (),
+    proofs: ProofSource = no_proofs,
 ) -> VerificationResult:
     """`proofs` are needed to compare the receipt's checkpoint with saved ones of other sizes."""
     outcome = VerificationResult()
@@ -77,19 +88,12 @@ def verify_receipt(
     return outcome
 
 
-def _check_consistent(
-    old: Checkpoint, new: Checkpoint, receipt: Receipt | None, proofs: Sequence[ConsistencyProof]
-) -> None:
+def _check_consistent(old: Checkpoint, new: Checkpoint, receipt: Receipt | None, proofs: ProofSource) -> None:
     if (root := _root_from_receipt(old.size, new, receipt)) is not None:
         if root != old.root:
             raise VerificationError(
                 f"The key has signed two histories: they differ within the first {old.size:,} entries."
             )
-    elif not proofs:
-        raise UnverifiableInputError(
-            f"the receipt is good, but trees of {old.size} and {new.size} entries cannot be compared without a proof. "
-            + proof_instructions(old, new)
-        )
     else:
         require_proof(old, new, proofs)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from infraledger.protocol import VerificationError
 from infraledger.protocol.checkpoints import Checkpoint
 from infraledger.protocol.envelopes import Envelope
 from infraledger.records.exports import ExportParameters
@@ -15,6 +16,10 @@ class UnverifiableInputError(Exception):
     """The input cannot be checked. This does not mean that anything was altered."""
 
 
+class CannotCheckError(VerificationError):
+    """A key or a proof is missing. This does not mean that anything was altered."""
+
+
 @dataclass(frozen=True)
 class VerificationFailure:
     file: str
@@ -22,6 +27,7 @@ class VerificationFailure:
     entry: int | None = None
     row: int | None = None  # of a report, as a spreadsheet counts: the header is row 1
     line: int | None = None
+    altered: bool = True  # otherwise the verifier lacks something that it needs
 
     def __str__(self) -> str:
         numbers = {"entry": self.entry, "row": self.row, "line": self.line}
@@ -45,10 +51,12 @@ class VerificationResult:
     redacted: int = 0
     controls: int | None = None
     rows: dict[str, int] | None = None  # row counts by report, once compared
+    changes: int | None = None  # the population's rows that are not blocked attempts
 
     def fail(self, file: str, message: object, **place: int | None) -> None:
+        altered = not isinstance(message, CannotCheckError)
         if not self.is_at_failure_limit:
-            self.failures.append(VerificationFailure(file, str(message), **place))
+            self.failures.append(VerificationFailure(file, str(message), **place, altered=altered))
 
     @property
     def is_at_failure_limit(self) -> bool:

@@ -11,14 +11,20 @@ import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from infraledger.audit.verify.results import CannotCheckError
 from infraledger.protocol import VerificationError
 from infraledger.protocol.checkpoints import Checkpoint, Receipt, open_checkpoint
 from infraledger.protocol.envelopes import Envelope
 from infraledger.protocol.handovers import Handover, open_handover
-from infraledger.protocol.notes import VerifierKey
+from infraledger.protocol.notes import VerifierKey, has_signature_line
 from infraledger.records.administration import KeyChange, Opening
 from infraledger.records.entries import Entry
 from infraledger.records.fields import Record
+
+_KEY_CHANGE_HINT = (
+    "If the ledger has changed its key, add --url and the ledger's address, or give --keys. "
+    "If that does not help, the key or the file is not that ledger's."
+)
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,8 @@ class TrustedKeys:
         stated = Checkpoint.read(note)
         size = stated.size
         self.check_not_abandoned(stated)
+        if not any(has_signature_line(note, key) for key in self.all):
+            raise CannotCheckError(f"It is not signed by the key that you gave. {_KEY_CHANGE_HINT}")
         try:
             checkpoint = open_checkpoint(note, self.signer_of(size))
         except VerificationError:
@@ -81,12 +89,12 @@ class TrustedKeys:
                 )
         keys = TrustedKeys(chain[0].old, tuple(chain)) if chain else self
         if self.first not in keys.all:
-            raise VerificationError(f"The key {self.first} is not one of this log's keys.")
+            raise CannotCheckError(f"The key {self.first} is not one of this log's keys. {_KEY_CHANGE_HINT}")
         if len(set(keys.all)) < len(keys.all):
             raise VerificationError("A key change brings back a retired key.")
         for handover in chain[keys.all.index(self.first) :]:
             if not handover.is_endorsed and handover not in self.handovers:  # anybody could forge it
-                raise VerificationError(
+                raise CannotCheckError(
                     f"{handover.data_loss_message} The key given has not signed that. "
                     "Ask the operators for the new key."
                 )

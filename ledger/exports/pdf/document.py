@@ -11,21 +11,23 @@ from pathlib import Path
 from django.utils.text import Truncator
 
 from infraledger.audit.compiler import Audit
-from infraledger.audit.cover import CONTROL_MAPPING, data_loss_sections
+from infraledger.audit.cover import BLOCKED_ATTEMPTS, CONTROL_MAPPING, CoverCounts, data_loss_sections
+from infraledger.audit.glossary import CONTROL_MEANINGS, GLOSSARY, labelled_verdicts
 from infraledger.audit.progress import Progress
 from infraledger.audit.tables import NOT_RECORDED, AuditSheet, Section, Table
 from infraledger.engine.message_formatting import format_utc
 from infraledger.protocol.checkpoints import Checkpoint
 from infraledger.records.entries import Entry
+from infraledger.records.exports import MAX_PDF_SHEETS
 from infraledger.records.fields import Record
 from infraledger.records.quantities import pluralize
-from infraledger.records.verdicts import Verdict
+from infraledger.records.verdicts import Control
 from infraledger.reports.spreadsheets import Cell
 from ledger.accounts.errors import RequestRefusedError
 from ledger.exports.pdf import blocks
 from ledger.exports.pdf.blocks import Block, StyledText, TextStyle
 from ledger.exports.pdf.typesetting import TypesetterKilledError, typeset
-from ledger.exports.queries import period_in_words
+from ledger.exports.queries import period_in_words, scope_in_words
 
 # Typst keeps the whole document in memory, at about 75 kB a row. Whatever these limits truncate is marked as such.
 MAX_ROWS = 8000
@@ -43,20 +45,16 @@ _LINE_CHARACTERS = 104
 
 TITLE = "Infrastructure change report"
 
-_FIGURES = {
-    Verdict.COMPLIANT: "Compliant",
-    Verdict.EXCEPTED: "Excepted",
-    Verdict.VIOLATION: "Violations",
-    Verdict.UNJUDGED: "Unjudged",
-}
 _STATES = ("open", "resolved", "excepted")
 _ABOUT = (
     "This report is made from a signed, append-only log, as it stood at the checkpoint below. It is evidence for "
-    "controls, and not an opinion on them. “Basis and limits” says what the log cannot know."
+    "controls, and not an opinion on them. “Basis and limits” says what the log cannot know, and the glossary "
+    "explains the words used."
 )
 _HOW_TO_READ = (
     "Times are in UTC. A character that cannot be printed is shown by its code point, such as [U+0007]. The rows "
-    "of these reports are in the workbook and the evidence bundle for the same request and checkpoint."
+    "of these reports are in the workbook and the evidence bundle of this export. The bundle's HOW-TO-VERIFY.txt says "
+    "how to check that nothing was altered or left out."
 )
 
 
@@ -111,7 +109,12 @@ def _truncate(text: str) -> str:
 def write_pdf(path: Path, audit: Audit, export: Entry[Record], progress: Progress) -> None:
     checkpoint = Checkpoint.read(audit.checkpoint)
     footer = f"{checkpoint.origin} · checkpoint {checkpoint.size}"
-    document = [*_title_page(audit, checkpoint, export), *_body_blocks(audit), *_evidence_blocks(audit)]
+    document = [
+        *_title_page(audit, checkpoint, export),
+        *_body_blocks(audit),
+        *_glossary_blocks(),
+        *_evidence_blocks(audit),
+    ]
     try:
         typeset(path, TITLE, footer, document, export.received_at, on_wait=lambda: progress(0.5))
     except TypesetterKilledError:
@@ -121,13 +124,16 @@ def write_pdf(path: Path, audit: Audit, export: Entry[Record], progress: Progres
 
 
 def _title_page(audit: Audit, checkpoint: Checkpoint, export: Entry[Record]) -> Iterator[Block]:
-    parameters, population = audit.parameters, audit.tables["population"]
+    parameters, counts = audit.parameters, audit.counts
     yield blocks.cover(TITLE, period_in_words(parameters))
     yield blocks.paragraph(_ABOUT)
     yield blocks.facts(
         [
-            ("Scope", StyledText(parameters.query, "code") if parameters.query else "Every stack in every environment"),
-            ("Population", pluralize(population.count, "change")),
+            ("Scope", scope_in_words(parameters)),
+            (
+                "Population",
+                f"{pluralize(counts.changes, 'change')}, and {pluralize(counts.blocked, 'blocked attempt')}",
+            ),
             ("Sample", f"{len(audit.evidence):,}, from the seed “{parameters.seed}”" if audit.evidence else "None"),
             ("Log", StyledText(checkpoint.origin, "code")),
             ("Checkpoint", f"Its first {checkpoint.size:,} entries"),
@@ -143,7 +149,7 @@ def _title_page(audit: Audit, checkpoint: Checkpoint, export: Entry[Record]) -> 
 
 def _body_blocks(audit: Audit) -> Iterator[Block]:
     yield blocks.heading("Summary", new_page=True)
-    yield from _verdict_blocks(audit.tables["population"])
+    yield from _verdict_blocks(audit.counts)
     yield from _finding_blocks(audit.tables["violations"])
     yield blocks.heading("Reports", 3)
     reports = [
@@ -159,16 +165,14 @@ def _body_blocks(audit: Audit) -> Iterator[Block]:
         yield from section_blocks(section)
 
 
-def _verdict_blocks(population: Table) -> Iterator[Block]:
-    counts = Counter(verdict for (verdict,) in _column_values(population, "verdict"))
+def _verdict_blocks(counts: CoverCounts) -> Iterator[Block]:
     judged = {
-        label: StyledText(f"{counts[verdict]:,}", STYLES[verdict] if counts[verdict] else "muted")
-        for verdict, label in _FIGURES.items()
+        label: StyledText(f"{count:,}", STYLES.get(verdict, "warn") if count else "muted")
+        for verdict, label, count in labelled_verdicts(counts.verdicts)
     }
-    others = {"No verdict": StyledText(f"{counts['']:,}", "muted")} if counts[""] else {}
-    yield blocks.figures({"Changes": StyledText(f"{population.count:,}", "strong"), **judged, **others})
-    if others:
-        yield blocks.paragraph(StyledText("A change that was blocked, and so never ran, has no verdict.", "muted"))
+    yield blocks.figures({"Changes": StyledText(f"{counts.changes:,}", "strong"), **judged})
+    if counts.blocked:
+        yield blocks.paragraph(f"Besides these: {pluralize(counts.blocked, 'blocked attempt')}. {BLOCKED_ATTEMPTS}")
 
 
 def _finding_blocks(violations: Table) -> Iterator[Block]:
@@ -176,10 +180,20 @@ def _finding_blocks(violations: Table) -> Iterator[Block]:
     controls = sorted({control for control, _ in counts})
     yield blocks.heading("Findings", 3)
     if controls:
-        rows = ([control, *(f"{counts[control, state]:,}" for state in _STATES)] for control in controls)
-        yield blocks.table({"Control": 6, **{state.capitalize(): 2 for state in _STATES}}, rows)
+        yield blocks.paragraph(f"{pluralize(violations.count, 'finding')} in all. One change can have several.")
+        rows = (
+            [control, CONTROL_MEANINGS.get(Control(control), ""), *(f"{counts[control, state]:,}" for state in _STATES)]
+            for control in controls
+        )
+        yield blocks.table({"Finding": 5, "Meaning": 10, **{state.capitalize(): 2 for state in _STATES}}, rows)
     else:
-        yield blocks.paragraph("No control found fault with a change in the population.")
+        yield blocks.paragraph("No change has a finding.")
+
+
+def _glossary_blocks() -> Iterator[Block]:
+    yield blocks.heading("Glossary", new_page=True)
+    for section in GLOSSARY:
+        yield from section_blocks(section)
 
 
 def _evidence_blocks(audit: Audit) -> Iterator[Block]:
@@ -187,15 +201,19 @@ def _evidence_blocks(audit: Audit) -> Iterator[Block]:
     if not audit.evidence:
         yield blocks.paragraph("No change was sampled.")
         return
-    titles = [f"{number}. {sheet.title}" for number, sheet in enumerate(audit.evidence, 1)]
-    drawn = zip(titles, _column_values(audit.tables["sample"], "intent", "verdict"), strict=True)
+    sheets = audit.evidence[:MAX_PDF_SHEETS]
+    if len(sheets) < len(audit.evidence):
+        cut = f"These are the first {len(sheets):,} of {len(audit.evidence):,}. All are {_ELSEWHERE}."
+        yield blocks.paragraph(StyledText(cut, "warn"))
+    titles = [f"{number}. {sheet.title}" for number, sheet in enumerate(sheets, 1)]
+    drawn = zip(titles, _column_values(audit.tables["sample"], "intent", "verdict"), strict=False)
     rows = (
         (title, Truncator(" ".join(intent.split())).chars(90), StyledText(verdict, STYLES.get(verdict, "plain")))
         for title, (intent, verdict) in drawn
     )
-    yield blocks.sheet_index({"Change": 6, "Intent": 7, "Verdict": 2}, rows)
-    max_rows = max_rows_per_table([section for sheet in audit.evidence for section in sheet.sections])
-    for title, sheet in zip(titles, audit.evidence, strict=True):
+    yield blocks.sheet_index({"Change": 6, "Purpose": 7, "Verdict": 2}, rows)
+    max_rows = max_rows_per_table([section for sheet in sheets for section in sheet.sections])
+    for title, sheet in zip(titles, sheets, strict=True):
         yield from _sheet_blocks(title, sheet, max_rows)
 
 

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import shutil
 import subprocess
 from datetime import datetime, timedelta
@@ -10,10 +11,12 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from infraledger.audit.compiler import derive_audit
+from infraledger.audit.glossary import CONTROL_MEANINGS
 from infraledger.audit.log import MissingBodyError
 from infraledger.audit.report_registry import REPORTS
 from infraledger.audit.scope import resolve_parameters
 from infraledger.audit.tables import ColumnType
+from infraledger.controls.registry import CHANGE_CONTROLS
 from infraledger.records.administration import TokenChange, TokenEvent, UserChange, UserEvent
 from infraledger.records.decisions import Resolution
 from infraledger.records.entries import SenderContext
@@ -51,6 +54,46 @@ def test_the_population_is_every_apply_that_began_in_the_period_in_order(log):
     assert cells(rows, "status", "late") == [*((status, "no") for status in statuses), ("succeeded", "yes")]
     assert cells(rows[-1:], "began_at", "received_at") == [(at("10:06:10"), at("13:08:30"))]
     assert len(log.report("runs", since=at("10:01"), until=at("10:07"))) == 7
+
+
+def test_a_blocked_attempt_is_a_row_and_is_neither_counted_nor_sampled(log):
+    log.rules("approvals = 1")
+    for key, status in (("stopped", "blocked"), ("went ahead", "succeeded")):
+        log.gate(key=key, status="started")
+        log.apply(key=key, status=status)
+    log.apply(status="failed")
+    with log.audit(sample_size=25, seed="x") as audit:
+        counts = dict(section(audit.cover, "Counts").facts)
+        assert (audit.tables["population"].count, audit.tables["sample"].count, len(audit.evidence)) == (3, 2, 2)
+    assert {label: count for label, count in counts.items() if count} == {
+        "Changes": 2,
+        "Changes that succeeded": 1,
+        "Changes that failed": 1,
+        "Broke a rule (violation)": 2,
+        "Findings on those changes": 3,
+        "Separation of duties unknown": 2,
+        "Ran although the gate refused them": 1,
+        "Ran without asking the gate": 1,
+        "Blocked attempts, which are not changes": 1,
+    }
+
+
+def test_the_evidence_states_facts_and_gives_no_orders(log):
+    log.rules('approvals = 1\nrequire_gate = true\npromote_from = "staging"\npolicy_engines = ["trivy"]')
+    log.apply(environment="staging")
+    log.apply(actor="alice", policy_results=[failure("p")], state=serials(1, 2))
+    log.apply(break_glass={"reason": "Down"}, state=serials(5, 6))
+    assert len({row["control"] for row in log.report("violations")}) == 6
+    reports = {name: data for name, data in log.bundle(sample_size=5, seed="x").items() if name.endswith(".csv")}
+    order = re.compile(rb"\. (Ask|Apply|Record|Fix|Run|Find|Have|Make|Wait|Check) |infraledger \w+ -")
+    assert [name for name, data in reports.items() if order.search(data)] == []
+    assert all(
+        order.search(finding.message.encode()) for run in log.runs.values() for finding in run.assessment.findings
+    )
+
+
+def test_the_glossary_explains_each_finding_that_a_change_can_have():
+    assert set(CONTROL_MEANINGS) == {control.name for control in CHANGE_CONTROLS if control.after_apply}
 
 
 def test_separation_goes_through_aliases_and_unknown_is_not_a_pass(log):
@@ -197,14 +240,14 @@ def test_the_cover_counts_what_the_ledger_cannot_know(log):
     assert (
         unknown.items()
         >= {
-            "Gates passed with no record since": "1",
+            "Applies allowed by the gate, and never recorded": "1",
             "Changes with no end": "1 of 3",
-            "Changes only claimed": "3 of 3",
-            "Approvals only claimed": "1 of 1",
+            "Changes reported only by a pipeline": "3 of 3",
+            "Approvals reported only by a pipeline": "1 of 1",
             "Changes with no author": "2 of 3",
             "Late records": "1 of 3",
             "Records that came after the period": "1 of 3",
-            "Targets with no drift check": "2 of 2",
+            "Stacks with no drift check": "2 of 2",
         }.items()
     )
     assert ("population.csv", 3, hashed) in section(audit.cover, "Files").rows
@@ -215,10 +258,11 @@ def test_the_cover_counts_what_the_ledger_cannot_know(log):
 def test_the_command_on_the_cover_draws_the_same_sample(log, tmp_path):
     for number in range(8):
         log.apply(stack=f"stack {number % 3}")
+        log.apply(status="blocked")
     asked = {"sample_size": 3, "seed": "Zoë's $HOME 100%"}
     (tmp_path / "population-ids.txt").write_bytes(log.bundle(**asked)["population-ids.txt"])
     with log.audit(**asked) as audit:
-        command = dict(section(audit.cover, "Sample").facts)["To repeat it"]
+        command = dict(section(audit.cover, "Sample").facts)["A command that draws it again"]
     drawn = subprocess.run(["sh", "-c", command], cwd=tmp_path, capture_output=True, text=True, check=True).stdout
     sample = cells(log.report("sample", **asked), "hash", "id")
     assert [(line.split()[0], line.split()[-1]) for line in drawn.splitlines()] == sample
@@ -235,7 +279,7 @@ def test_an_evidence_sheet_says_who_approved_what_and_what_was_applied(log):
     for line in [
         "      | Verdict  compliant",
         "* Who: bob\n    Decision: approved (prior)\n    When: 2026-03-02T10:02:00Z",
-        "    How we know: plan, person\n    Counts: yes",
+        "    How the ledger knows: From a person signed in to the ledger (plan)\n    Counts: yes",
         "The plan that bob approved is the very plan that was applied.",
         "* Resource: aws_subnet.app\n    Action: update",
         "* Finding: policy-failed",

@@ -1,7 +1,10 @@
+import io
 import json
+import zipfile
 
 import pytest
 
+from infraledger.client.remote_log import RemoteLog
 from infraledger.controls.assessment import CONTROLS_VERSION
 from infraledger.protocol.notes import to_base64
 from infraledger.protocol.tree import consistency_spans
@@ -64,7 +67,7 @@ def test_a_failure_exits_1_and_names_the_place(log, verify):
 def test_reports_that_were_not_compared_pass_only_when_that_is_asked_for(log, verify):
     bundle = relisted(log.bundle(), log.key, controls=CONTROLS_VERSION + 1)
     results = [verify(bundle), verify(bundle, "--log-only")]
-    assert [(result.returncode, "NOT COMPARED" in result.stdout) for result in results] == [(1, True), (0, True)]
+    assert [(result.returncode, "NOT COMPARED" in result.stdout) for result in results] == [(2, True), (0, True)]
 
 
 @pytest.mark.parametrize(
@@ -83,8 +86,8 @@ def test_a_receipt_verifies_however_it_was_saved(log, verify, tmp_path, saved):
     assert (done.returncode, "2, a run entry of network in prod" in done.stdout) == (0, True)
 
 
-def test_a_receipt_under_another_key_or_for_another_entry_fails(log, verify):
-    assert verify(log.receipt(2), key=str(Key("another").verifier)).returncode == 1
+def test_a_receipt_under_another_key_or_for_another_entry_does_not_pass(log, verify):
+    assert verify(log.receipt(2), key=str(Key("another").verifier)).returncode == 2
     done = verify(log.receipt(1).replace("index 1", "index 0"))
     assert (done.returncode, "entry 0: The proof does not lead" in done.stdout) == (1, True)
 
@@ -97,7 +100,7 @@ def test_a_receipt_is_compared_with_what_was_kept(log, verify):
         log.apply()
     assert [verify(log.receipt(3), checkpoint=kept).returncode for kept in (early, fork.checkpoint)] == [0, 1]
     done = verify(log.receipt(6), checkpoint=early)
-    assert (done.returncode, "consistency?from=3&to=7" in done.stderr) == (2, True)
+    assert (done.returncode, "consistency?from=3&to=7" in done.stdout) == (2, True)
     results = [verify(log.receipt(6), checkpoint=kept, proof=proof_from(3, log)) for kept in (early, fork.checkpoint)]
     assert [result.returncode for result in results] == [0, 1]
 
@@ -108,7 +111,7 @@ def test_a_checkpoint_that_is_newer_than_the_bundle_needs_a_proof_and_the_keys_s
     fork.apply(intent="Otherwise")
     log.apply()
     done = verify(bundle, checkpoint=log.checkpoint)
-    assert (done.returncode, "consistency?from=3&to=4, and give it with --proof" in done.stdout) == (1, True)
+    assert (done.returncode, "consistency?from=3&to=4, and give it with --proof" in done.stdout) == (2, True)
     later = {"checkpoint": log.checkpoint, "proof": proof_from(3, log)}
     done = verify(bundle, **later)
     assert (done.returncode, "The log went on after this bundle, to 4 entries" in done.stdout) == (0, True)
@@ -125,7 +128,7 @@ def test_a_new_key_leads_back_to_what_the_old_one_signed(log, verify):
     older = [log.bundle(), log.receipt(2)]
     log.rotate()
     key, changes = str(log.key.verifier), json.dumps({"changes": [{"handover": log.handovers[0]}]})
-    assert [verify(result, key=key).returncode for result in older] == [1, 1]
+    assert [verify(result, key=key).returncode for result in older] == [2, 2]
     assert [verify(result, key=key, keys=changes).returncode for result in older] == [0, 0]
 
 
@@ -145,10 +148,40 @@ def test_what_cannot_be_checked_exits_2(verify, content, given, cause):
     assert (done.returncode, cause in done.stderr) == (2, True)
 
 
-def test_without_cryptography_it_says_what_to_install(log, verify, monkeypatch):
-    monkeypatch.setattr("infraledger.commands.verify.find_spec", lambda _: None)
-    done = verify(log.receipt(2))
-    assert (done.returncode, "pip install cryptography" in done.stderr) == (2, True)
+def test_what_the_verifier_lacks_is_told_apart_from_what_was_altered(log, verify):
+    def result(*arguments, **files):
+        done = verify(*arguments, **files)
+        return (
+            done.returncode,
+            done.stdout.split()[0],
+            json.loads(verify(*arguments, "--json", **files).stdout)["result"],
+        )
+
+    bundle, kept = log.bundle(), log.checkpoint
+    altered = bundle | {"cover.txt": b"All is well"}
+    log.rotate()
+    cannot_check, failed = (2, "CANNOT", "cannot-check"), (1, "FAILED:", "altered")
+    assert result(bundle, key=str(log.key.verifier)) == cannot_check
+    assert result(bundle, checkpoint=log.checkpoint) == cannot_check
+    assert result(bundle, checkpoint=kept.replace("\n3\n", "\n2\n")) == cannot_check
+    assert result(altered, checkpoint=log.checkpoint) == failed
+    assert result(bundle | {"log/checkpoint": kept.replace("\n3\n", "\n2\n").encode()}) == failed
+
+
+def test_a_ledger_that_is_shorter_than_a_kept_checkpoint_was_rolled_back(log, verify, monkeypatch):
+    bundle, shorter = log.bundle(), log.checkpoint
+    log.apply()
+    monkeypatch.setattr(RemoteLog, "key_changes", lambda _: '{"changes": []}')
+    monkeypatch.setattr(RemoteLog, "checkpoint", lambda _: shorter)
+    done = verify(bundle, "--url", "https://ledger.invalid", checkpoint=log.checkpoint)
+    assert (done.returncode, "rolled back: it has 3 of 4 signed entries" in done.stdout) == (1, True)
+
+
+def test_a_bundle_that_the_browser_unpacked_verifies_under_the_zips_name(log, command, tmp_path):
+    zipfile.ZipFile(io.BytesIO(zipped(log.bundle()))).extractall(tmp_path / "q1")
+    assert [command("verify", name, "--key", KEY).returncode for name in ("q1", "q1.zip", "q1/log")] == [0, 0, 2]
+    (tmp_path / "q1/cover.txt").write_text("All is well")
+    assert command("verify", "q1.zip", "--key", KEY).returncode == 1
 
 
 def test_a_stored_bundle_verifies_for_ever(command):

@@ -1,11 +1,17 @@
 import hashlib
 import json
 import zipfile
+from datetime import timedelta
 from io import BytesIO
 
+import pypdfium2
 import pytest
+from django.utils import timezone
+from openpyxl import load_workbook
 
 from ledger.accounts.principals import SERVER
+from ledger.exports.models import ExportJob
+from ledger.exports.storage import delete_orphaned_files, remove_expired_exports
 from ledger.integrity.actions import rotate_key
 from ledger.log.head import current_frontier
 from tests.support.records import failure
@@ -56,11 +62,49 @@ def test_a_period_of_days_is_taken_in_its_zone_with_both_days_whole(ci, exporter
     assert export["parameters"]["zone"] == "Europe/Paris"
 
 
-def test_a_sample_with_no_seed_gets_one_from_the_checkpoint(exporter):
-    first = exporter.ask(report="sample")
-    again = exporter.ask(report="sample", checkpoint=first["checkpoint"])
-    assert first["parameters"] == again["parameters"] != exporter.ask(report="sample")["parameters"]
-    assert first["parameters"]["sample_size"] == 25
+def test_asking_again_gives_the_same_seed_until_the_period_has_another_entry(ci, exporter):
+    def seeds():
+        return [exporter.ask(report="sample", **period)["parameters"]["seed"] for period in ({}, {"until": until})]
+
+    ci.record()
+    until = timezone.now().isoformat()
+    first = seeds()
+    assert seeds() == first
+    ci.record()
+    assert [seed == earlier for seed, earlier in zip(seeds(), first, strict=True)] == [False, True]
+
+
+def test_an_export_with_no_format_has_one_sample_in_every_format(ci, auditor, exporter, stored):
+    def file(**wanted):
+        return auditor.get(f"/exports/{export['id']}/file", **wanted).getvalue()
+
+    ids = [ci.record()["id"] for _ in range(5)]
+    ci.record(status="blocked")
+    export = exporter.ask(format=None, sample=2)
+    assert (export["changes"], export["blocked"], file()) == (5, 1, file(format="bundle"))
+    for listed in export["files"]:
+        data = file(format=listed["format"], report=listed["report"] or "")
+        assert (hashlib.sha256(data).hexdigest(), len(data)) == (listed["sha256"], listed["size"])
+    texts = [
+        file(format="csv", report="sample").decode(),
+        zipfile.ZipFile(BytesIO(file())).read("reports/sample.csv").decode(),
+        str(list(load_workbook(BytesIO(file(format="xlsx")))["Sample"].values)),
+        "".join(page.get_textpage().get_text_range() for page in pypdfium2.PdfDocument(file(format="pdf"))),
+    ]
+    (sampled,) = {tuple(identity for identity in ids if identity in text) for text in texts}
+    assert len(sampled) == 2
+    assert "Its formats: csv" in auditor.get(f"/exports/{export['id']}/file", format="docx").json()["detail"]
+    delete_orphaned_files()
+    assert len(stored()) == len(export["files"])
+    ExportJob.objects.update(expires_at=timezone.now() - timedelta(days=1))
+    remove_expired_exports()
+    assert stored() == []
+
+
+def test_a_querys_own_times_narrow_the_period_with_a_warning(ci, exporter):
+    ci.record()
+    (warning,) = exporter.ask(query="since:2026-02-01", since="2026-01-01")["warnings"]
+    assert warning.endswith("where the two overlap: From 1 February 2026 (UTC).")
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ def test_a_pdf_has_its_parts_and_every_text_is_on_the_page_as_typed(ci, exporter
     text = "\n".join(page.get_text_range() for page in pages)
     outline = [(item.level, item.get_title()) for item in document.get_toc()]
     parts = [title for level, title in outline if level == 0]
-    assert parts == ["Summary", "Control mapping", "Basis and limits", "Sampled changes"]
+    assert parts == ["Summary", "Control mapping", "Basis and limits", "Glossary", "Sampled changes"]
     assert [expected for expected in (*SCRIPTS, MARKUP, "[U+3FFFD][U+0007]", run["id"]) if expected not in text] == []
     assert set("שלום") <= set(text)
     assert ADDRESS in "".join(text.split())

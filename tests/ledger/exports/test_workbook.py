@@ -44,12 +44,15 @@ def column(sheet, letter="A"):
 def test_the_workbook_has_a_cover_and_a_sheet_for_each_report(ci, exporter):
     run = ci.record(started_at="2026-03-02T11:04:11+01:00", intent="=1+1")
     book = load_workbook(BytesIO(exporter.file(exporter.ask(format="xlsx", query="env:prod"))))
-    assert len(book.sheetnames) == 1 + len(REPORTS)
+    assert book.sheetnames == ["Cover", "Glossary", *(report.title for report in REPORTS.values()), "Columns"]
+    for report in REPORTS.values():
+        headings = next(book[report.title].values)
+        assert (len(headings), [heading for heading in headings if "_" in heading]) == (len(report.columns), [])
     assert "env:prod" in column(book["Cover"], "B")
     sheet = book["Population"]
     row = dict(zip(*sheet.values, strict=True))
-    assert (row["id"], row["intent"]) == (run["id"], "=1+1")
-    assert row["began_at (UTC)"].replace(tzinfo=UTC) == datetime(2026, 3, 2, 10, 4, 11, tzinfo=UTC)
+    assert (row["ID"], row["Purpose"]) == (run["id"], "=1+1")
+    assert row["Began (UTC)"].replace(tzinfo=UTC) == datetime(2026, 3, 2, 10, 4, 11, tzinfo=UTC)
     assert (sheet.freeze_panes, sheet.auto_filter.ref) == ("A2", sheet.dimensions)
 
 

@@ -5,6 +5,7 @@ import zipfile
 
 import pytest
 
+from infraledger.audit.bundle import CHECKSUMS, checksum_line
 from infraledger.audit.verify.results import UnverifiableInputError
 from infraledger.protocol.envelopes import body_hash
 from tests.support.bundles import Key, SignedHistory, failures, relisted, verified, zipped
@@ -76,7 +77,17 @@ def test_a_changed_body_with_its_envelope_put_right(files):
     forged = replaced(files, BODIES, b"Open the", b"Shut the")
     hashes = [json.loads(bundle[BODIES].splitlines()[4]) for bundle in (files, forged)]
     old, new = (body_hash(bytes.fromhex(digest["salt"]), digest["body"].encode()).encode() for digest in hashes)
-    assert first_failure(replaced(forged, ENVELOPES, old, new)).startswith(f"{ENVELOPES}: An envelope was altered")
+    assert first_failure(replaced(forged, ENVELOPES, old, new)).startswith(f"{ENVELOPES}, entry 4: The envelope of")
+
+
+def test_an_edited_envelope_is_named_by_its_entry_and_fails_whatever_the_checksums_say(files):
+    forged = replaced(files, ENVELOPES, b'"dev"', b'"qa"')
+    assert failures(forged) == [
+        f"{ENVELOPES}, entry 5: The envelope of this run entry of network in qa was altered: it is not the one that "
+        "was signed."
+    ]
+    forged[CHECKSUMS] = b"".join(map(checksum_line, forged[ENVELOPES].splitlines()))
+    assert first_failure(forged).startswith(f"{ENVELOPES}: An envelope was altered")
 
 
 @pytest.mark.parametrize(
@@ -140,10 +151,8 @@ def test_not_even_the_keys_holder_can_reword_the_cover_or_add_a_file(files):
 
 
 def test_another_key(files):
-    other = Key("another").verifier
-    assert failures(files, other) == [
-        f"log/checkpoint: The note is not signed by the key {other.name}+{other.id.hex()}."
-    ]
+    (failure,) = verified(files, Key("another").verifier).failures
+    assert (failure.altered, str(failure)[:58]) == (False, "log/checkpoint: It is not signed by the key that you gave.")
 
 
 def test_a_period_that_was_narrowed_afterwards(files):
@@ -167,7 +176,7 @@ def test_a_bundle_must_extend_a_saved_checkpoint():
     earlier, bundle = log.checkpoint, log.bundle()
     log.apply()
     assert verified(log.bundle(), kept=[earlier]).agrees_with == [("kept", 8)]
-    assert failures(bundle, kept=[log.checkpoint])[0].startswith("kept: It has 9 entries, and the bundle only 8.")
+    assert failures(bundle, kept=[log.checkpoint])[0].startswith("kept: Only a proof can show that the log of 9")
 
 
 def test_a_redacted_run_stays_marked_with_its_verdict():
