@@ -1119,6 +1119,40 @@ paths:
                           - type: string
                             format: date-time
                           - type: 'null'
+                        files:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              format:
+                                type: string
+                              report:
+                                oneOf:
+                                - type: string
+                                - type: 'null'
+                              name:
+                                type: string
+                              url:
+                                type: string
+                              size:
+                                type: integer
+                              sha256:
+                                type: string
+                            required:
+                            - format
+                            - report
+                            - name
+                            - url
+                            - size
+                            - sha256
+                        changes:
+                          oneOf:
+                          - type: integer
+                          - type: 'null'
+                        blocked:
+                          oneOf:
+                          - type: integer
+                          - type: 'null'
                       required:
                       - id
                       - url
@@ -1137,6 +1171,9 @@ paths:
                       - state
                       - size
                       - expires_at
+                      - files
+                      - changes
+                      - blocked
                   next:
                     oneOf:
                     - type: string
@@ -1197,6 +1234,7 @@ paths:
                   - xlsx
                   - pdf
                   - bundle
+                  description: Make only this format. By default every format is made.
                 report:
                   type: string
                   maxLength: 255
@@ -1227,14 +1265,13 @@ paths:
                   type: string
                   maxLength: 255
                   description: Any text. It chooses the sample. By default it follows
-                    from the checkpoint.
+                    from the log.
                 checkpoint:
                   type: integer
                   minimum: 0
                   description: Read only this many entries of the log. By default
                     all.
-              required:
-              - format
+              required: []
       security:
       - token: []
       responses:
@@ -1341,6 +1378,40 @@ paths:
                       - type: string
                         format: date-time
                       - type: 'null'
+                    files:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          format:
+                            type: string
+                          report:
+                            oneOf:
+                            - type: string
+                            - type: 'null'
+                          name:
+                            type: string
+                          url:
+                            type: string
+                          size:
+                            type: integer
+                          sha256:
+                            type: string
+                        required:
+                        - format
+                        - report
+                        - name
+                        - url
+                        - size
+                        - sha256
+                    changes:
+                      oneOf:
+                      - type: integer
+                      - type: 'null'
+                    blocked:
+                      oneOf:
+                      - type: integer
+                      - type: 'null'
                   required:
                   - id
                   - url
@@ -1359,6 +1430,9 @@ paths:
                   - state
                   - size
                   - expires_at
+                  - files
+                  - changes
+                  - blocked
                 - $ref: '#/components/schemas/Placed'
           description: It is in the log. A small export is ready already.
         '400':
@@ -1515,6 +1589,40 @@ paths:
                     - type: string
                       format: date-time
                     - type: 'null'
+                  files:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        format:
+                          type: string
+                        report:
+                          oneOf:
+                          - type: string
+                          - type: 'null'
+                        name:
+                          type: string
+                        url:
+                          type: string
+                        size:
+                          type: integer
+                        sha256:
+                          type: string
+                      required:
+                      - format
+                      - report
+                      - name
+                      - url
+                      - size
+                      - sha256
+                  changes:
+                    oneOf:
+                    - type: integer
+                    - type: 'null'
+                  blocked:
+                    oneOf:
+                    - type: integer
+                    - type: 'null'
                 required:
                 - id
                 - url
@@ -1533,6 +1641,9 @@ paths:
                 - state
                 - size
                 - expires_at
+                - files
+                - changes
+                - blocked
           description: Ask again while it is waiting or working.
         '401':
           content:
@@ -1570,11 +1681,21 @@ paths:
       operationId: download_export
       summary: An export's file
       parameters:
+      - in: query
+        name: format
+        schema:
+          type: string
+        description: One of its `files`. By default the export's `format`.
       - in: path
         name: id
         schema:
           type: string
         required: true
+      - in: query
+        name: report
+        schema:
+          type: string
+        description: Which report, for `csv` and `jsonl`. By default `runs`.
       tags:
       - exports
       security:
@@ -1752,6 +1873,40 @@ paths:
                       - type: string
                         format: date-time
                       - type: 'null'
+                    files:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          format:
+                            type: string
+                          report:
+                            oneOf:
+                            - type: string
+                            - type: 'null'
+                          name:
+                            type: string
+                          url:
+                            type: string
+                          size:
+                            type: integer
+                          sha256:
+                            type: string
+                        required:
+                        - format
+                        - report
+                        - name
+                        - url
+                        - size
+                        - sha256
+                    changes:
+                      oneOf:
+                      - type: integer
+                      - type: 'null'
+                    blocked:
+                      oneOf:
+                      - type: integer
+                      - type: 'null'
                   required:
                   - id
                   - url
@@ -1770,6 +1925,9 @@ paths:
                   - state
                   - size
                   - expires_at
+                  - files
+                  - changes
+                  - blocked
                 - $ref: '#/components/schemas/Placed'
           description: It is in the log. A small export is ready already.
         '401':
