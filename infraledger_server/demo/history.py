@@ -13,7 +13,7 @@ from infraledger.records.decisions import (
     StackChange,
     WaiverGrant,
 )
-from infraledger.records.exports import ExportFormat, ExportRequest
+from infraledger.records.exports import ExportRequest
 from infraledger.records.incidents import IncidentChange, IncidentEvent
 from infraledger.records.notes import Note
 from infraledger.records.redactions import RedactionProposal
@@ -186,8 +186,7 @@ def _send(by: Principal, record: Run | Attachment | Rules | PostedApproval | Sta
 def export_the_month(auditor: Principal, now: datetime) -> None:
     """The worker makes the files once the server is up, so the first start waits for none of them."""
     since = f"{now - timedelta(days=30):%Y-%m-%d}"
-    for format in (ExportFormat.BUNDLE, ExportFormat.PDF):
-        request_export(auditor, ExportRequest(format, query="env:prod", since=since, sample=5, seed="first audit"))
+    request_export(auditor, ExportRequest(query="env:prod", since=since, sample=5, seed="first audit"))
 
 
 def leak_and_redact(senders: Mapping[str, Principal], now: datetime) -> None:

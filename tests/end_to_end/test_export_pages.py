@@ -56,7 +56,7 @@ def test_every_command_that_the_pages_offer_verifies_a_true_bundle(private_serve
     download("download today's checkpoint")
     assert "agrees with ledger.checkpoint" in paste(shown("compare-command"))
 
-    server.command("key", "rotate")
+    server.cli("key", "rotate")
     browser.goto(page)
     assert shown("verify-command") == offline
     download("download today's checkpoint")
