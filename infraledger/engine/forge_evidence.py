@@ -98,8 +98,12 @@ class PullRequestEvidence:
         committers = claimed.committers if known is None else tuple(account.label for account in known)
         name = (author.name if author else None) or claimed.author or (author.id if author else None)
         is_truncated = any(snapshot.committers_unknown for snapshot in self.snapshots)
+        latest = next((snapshot for snapshot in reversed(self.snapshots) if snapshot.title), self.snapshots[-1])
         return replace(
             claimed,
+            title=claimed.title or latest.title,
+            description=claimed.description or latest.description,
+            branch=claimed.branch or latest.branch,
             author=name,
             committers=tuple(dict.fromkeys(committers)),
             committers_unknown=claimed.committers_unknown if known is None else is_truncated or None,

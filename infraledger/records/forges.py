@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
+from infraledger.records.descriptions import DESCRIPTION
 from infraledger.records.field_types import BOOLEAN, COMMIT, ENVIRONMENT, REPOSITORY, TEXT, TIME, WHOLE_NUMBER, one_of
 from infraledger.records.fields import ListOf, Record, optional, required, unknown_fields
 from infraledger.records.json_documents import Json
@@ -71,6 +72,9 @@ class ForgePullRequest(Record):
     committers_unknown: bool = optional(BOOLEAN, "It has more commits than the forge lists.", default=False)
     carriers: tuple[PullRequestCommit, ...] = optional(ListOf(PullRequestCommit), default=())
     decisions: tuple[ForgeDecision, ...] = optional(ListOf(ForgeDecision), default=())
+    title: str | None = optional(TEXT)
+    description: str | None = optional(DESCRIPTION)
+    branch: str | None = optional(TEXT, "The one that it comes from.")
     unknown: Mapping[str, Json] = unknown_fields()
 
 

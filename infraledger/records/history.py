@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from infraledger.records.descriptions import DESCRIPTION
 from infraledger.records.field_types import (
     BOOLEAN,
     COMMIT,
@@ -40,6 +41,8 @@ class PullRequest(Record):
     url: str | None = optional(URL)
     merged_at: datetime | None = optional(TIME, "Absent while it is open or queued.")
     committers_unknown: bool | None = optional(BOOLEAN, "`committers` may leave somebody out.")
+    description: str | None = optional(DESCRIPTION, "Kept without code blocks and comments, up to 3,000 characters.")
+    branch: str | None = optional(TEXT, "The one that it comes from.")
     unknown: Mapping[str, Json] = unknown_fields()
 
 
@@ -99,6 +102,10 @@ class Commit(Record):
     patch: str | None = optional(HASH, "Of its change to the sources.")
     reverse_patch: str | None = optional(HASH, "The `patch` that its exact revert has.")
     edits_in_merge: bool | None = optional(BOOLEAN, "A merge that changed the sources beyond joining its parents.")
+    description: str | None = optional(DESCRIPTION, "The rest of its message, if it is in no pull request.")
+    reverts: tuple[str, ...] = optional(
+        ListOf(COMMIT), "The commits that it, or a commit that it merges, reverts, and the merges of those.", default=()
+    )
     unknown: Mapping[str, Json] = unknown_fields()
 
 

@@ -63,6 +63,9 @@ def _pull_request(repository: str, event: Json) -> ForgePullRequest | None:
         # At a push, the trial merge is still that of the head before.
         carriers=() if text_at(event, "action") == "synchronize" else tuple(merge_commits(info, head)),
         decisions=tuple(_decisions(event)),
+        title=info.pull_request.title,
+        description=info.pull_request.description,
+        branch=info.branch,
     )
 
 

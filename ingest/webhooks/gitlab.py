@@ -5,6 +5,7 @@ from datetime import datetime
 
 from infraledger.ci.forges.forge import PullRequestInfo
 from infraledger.ci.json_fields import number_at, text_at, time_at, value_at
+from infraledger.records.descriptions import clean_description
 from infraledger.records.forges import ForgeAccount, ForgeDecision, ForgePullRequest
 from infraledger.records.history import PullRequest
 from infraledger.records.ids import content_id
@@ -89,6 +90,9 @@ def _merge_request(repository: str, event: Json) -> ForgePullRequest | None:
         closed=text_at(described, "state") == "closed",
         carriers=tuple(merge_commits(pull_request, head)),
         decisions=tuple(_decisions(described, user, head)),
+        title=text_at(described, "title"),
+        description=clean_description(text_at(described, "description")),
+        branch=text_at(described, "source_branch"),
     )
 
 

@@ -180,6 +180,9 @@ class RepositoryLookup(ABC):
             committers_unknown=bool(described.committers_unknown),
             carriers=tuple(carriers),
             decisions=tuple(review_decision(review, account(review.person)) for review in reviews),
+            title=described.title,
+            description=described.description,
+            branch=described.branch,
         )
 
     def _link_commit(

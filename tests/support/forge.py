@@ -49,6 +49,7 @@ class Pull:
     merged_at: str | None = None
     title: str | None = None
     branch: str | None = None
+    description: str | None = None
 
     def __post_init__(self):
         self.title, self.branch = self.title or f"Change {self.number}", self.branch or f"change-{self.number}"
@@ -368,6 +369,7 @@ class GitHub(Forge):
         return {
             "number": pull.number,
             "title": pull.title,
+            "body": pull.description,
             "html_url": f"https://github.example/{self.repository}/pull/{pull.number}",
             "user": self.user(pull.author),
             "state": "open" if pull.state == "open" else "closed",
@@ -459,6 +461,7 @@ class GitLab(Forge):
             "iid": pull.number,
             "title": pull.title,
             "merged_at": pull.merged_at,
+            "description": pull.description,
             "source_branch": pull.branch,
             "web_url": f"https://gitlab.example/{self.repository}/-/merge_requests/{pull.number}",
             "author": self._user(pull.author),

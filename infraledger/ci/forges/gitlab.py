@@ -21,6 +21,7 @@ from infraledger.ci.forges.forge import (
     url_segment,
 )
 from infraledger.ci.json_fields import list_at, number_at, text_at, time_at, value_at, whole_number
+from infraledger.records.descriptions import clean_description
 from infraledger.records.history import PullRequest
 from infraledger.records.json_documents import Json
 from infraledger.records.run_review import Access, Decision
@@ -252,6 +253,8 @@ def parse_merge_request(described: Json) -> PullRequestInfo:
         head_commit=text_at(described, "sha"),
         url=text_at(described, "web_url"),
         merged_at=(time_at(described, "merged_at") or time_at(described, "updated_at")) if state == "merged" else None,
+        description=clean_description(text_at(described, "description")),
+        branch=text_at(described, "source_branch"),
     )
     return PullRequestInfo(
         pull_request,

@@ -16,6 +16,7 @@ _RECENT_LIMIT, _RECENT_TOUCHING_LIMIT = 500, 20
 _TOUCHING_LIMIT = 500  # with a base. The forge could not be asked about more within its rate limit
 _MAX_UNFILTERED = 100  # a longer range leaves out the commits that did not touch the sources
 _PATHS_LIMIT = 200
+_REVERT_FETCHES = 2  # to find a reverted commit in a shallow checkout. Each fetches eight times as many
 _OLD_IN_A_ROW = 20  # commits that must all be too old to approve, for the list to end at them
 _EARLIEST = datetime(1980, 1, 1, tzinfo=timezone.utc)
 
@@ -92,9 +93,29 @@ class CommitLister:
                 self._with_changes(commit, everything[commit.id]) if commit.id in everything else commit,
                 sources_hash=hashes[commit.id],
                 pull_requests=tuple(named.get(commit.id, ())),
+                description=None if commit.id in named or commit.touches is False else commit.description,
+                reverts=self._reverts(found, commit, is_whole_merge=commit.id in whole_merges),
             )
             for commit in kept
         ]
+
+    def _reverts(self, found: CommitRange, commit: Commit, *, is_whole_merge: bool) -> tuple[str, ...]:
+        """A record lists a pull request's merge in place of its commits, so merges stand for both ends of a revert."""
+        if commit.touches is False or commit.id in found.applied:
+            return ()
+        side: set[str] = set()
+        if is_whole_merge and any(other.reverts for other in found.commits.values()):
+            side = found.ancestors(commit.parents[1:]) - found.ancestors(commit.parents[:1])
+        reverting = [
+            commit,
+            *(found.commits[name] for name in sorted(side) if found.commits[name].touches is not False),
+        ]
+        names = [name for one in reverting for name in one.reverts if name not in side]
+        for _ in range(_REVERT_FETCHES):
+            if not all(map(self._repository.has, names)):
+                self._repository.deepen([self._tip])
+        merges = (self._repository.merge_of(name, self._tip) for name in names)
+        return tuple(dict.fromkeys([*names, *filter(None, merges)]))
 
     def sources_hash(self, tree: str) -> str:
         if tree not in self._hashes:

@@ -20,14 +20,17 @@ from typing import NamedTuple
 
 from infraledger.ci.checkout import Checkout, Git, GitError, GitTimeoutError
 from infraledger.ci.forges.forge import person_at
+from infraledger.records.descriptions import clean_description
 from infraledger.records.history import Commit
 from infraledger.records.json_documents import decode_text
+from infraledger.records.revert_messages import reverted_commits
 
 _HASH = re.compile(r"[0-9a-f]{7,64}")
 _CONNECTION_SETTINGS = re.compile(r"(http|credential|url|protocol|ssh)\..*|core\.(sshcommand|askpass|gitproxy)")
-_LOG_FORMAT = "--format=%H%x00%P%x00%ct%x00%ae%x00%ce%x00%s"
+_LOG_FORMAT = "--format=%H%x00%P%x00%ct%x00%ae%x00%ce%x00%s%x00%b"
 _FIRST_DEPTH, _DEPTH_LIMIT = 64, 64 * 8**4
 _SUBJECT_CHARACTERS = 200
+_REVERTS_LIMIT = 20
 _LAST_SECOND = 253402214400  # of the year 9999
 
 
@@ -111,8 +114,8 @@ class ScratchRepository:
         """Children come before their parents."""
         fields = self._git.fields("log", "-z", "--topo-order", "--encoding=UTF-8", _LOG_FORMAT, *arguments, "--")
         commits, shallow = {}, self.shallow
-        for start in range(0, len(fields), 6):
-            commit_id, parents, seconds, author, committer, subject = fields[start : start + 6]
+        for start in range(0, len(fields), 7):
+            commit_id, parents, seconds, author, committer, subject, body = fields[start : start + 7]
             commit = Commit(
                 commit_id,
                 tuple(parents.split()),
@@ -120,6 +123,8 @@ class ScratchRepository:
                 author=person_at(author) or author.strip() or None,  # a forge can be the committer only
                 committer=person_at(committer),
                 subject=subject.strip()[:_SUBJECT_CHARACTERS] or None,
+                description=clean_description(body),
+                reverts=reverted_commits(body)[:_REVERTS_LIMIT],
             )
             commits[commit_id] = replace(commit, parents=self._parents(commit_id)) if commit_id in shallow else commit
         return commits
@@ -143,6 +148,13 @@ class ScratchRepository:
         for line in self._git.fields("ls-tree", "-r", "-z", "--full-tree", tree, "--", *paths, online=True):
             details, _, name = line.partition("\t")
             yield name, details.split()[2]
+
+    def merge_of(self, commit: str, tip: str) -> str | None:
+        """The merge that brought a commit into the first parents of `tip`. None if it is one of them, or unknown."""
+        if not self.has(commit) or not (descendants := set(self.ids("--ancestry-path", tip, f"^{commit}"))):
+            return None
+        line = [found for found in self.ids("--first-parent", tip, f"^{commit}") if found in descendants]
+        return line[-1] if line and not self._parents(line[-1])[0].startswith(commit) else None
 
     def common_ancestor(self, commits: Sequence[str]) -> str | None:
         return self._git.optional("merge-base", "--octopus", *commits)

@@ -8,6 +8,7 @@ from pathlib import Path
 from infraledger.ci.json_fields import number_at, text_at, time_at, value_at, whole_number
 from infraledger.ci.origin import RunOrigin, subject_of
 from infraledger.ci.system import CiSystem, trigger_from
+from infraledger.records.descriptions import clean_description
 from infraledger.records.history import PullRequest
 from infraledger.records.json_documents import Json, decode_text, read_json
 from infraledger.records.runs import Pipeline, Trigger
@@ -74,6 +75,8 @@ def parse_pull_request(described: Json) -> PullRequest | None:
         head_commit=text_at(described, "head", "sha"),
         url=text_at(described, "html_url"),
         merged_at=time_at(described, "merged_at") or time_at(described, "pull_request", "merged_at"),  # an issue's
+        description=clean_description(text_at(described, "body")),
+        branch=text_at(described, "head", "ref"),
     )
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from infraledger.ci.json_fields import whole_number
 from infraledger.ci.origin import RunOrigin, attempt_after
 from infraledger.ci.system import CiSystem, trigger_from
+from infraledger.records.descriptions import clean_description
 from infraledger.records.history import PullRequest
 from infraledger.records.runs import Pipeline, Trigger
 
@@ -62,6 +63,8 @@ def _merge_request(variables: Mapping[str, str], home: str | None) -> PullReques
         # Only a merged-results pipeline fills the first, and there CI_COMMIT_SHA is a trial merge.
         head_commit=variables.get("CI_MERGE_REQUEST_SOURCE_BRANCH_SHA") or variables.get("CI_COMMIT_SHA"),
         url=f"{home}/-/merge_requests/{number}" if home else None,
+        description=clean_description(variables.get("CI_MERGE_REQUEST_DESCRIPTION")),
+        branch=variables.get("CI_MERGE_REQUEST_SOURCE_BRANCH_NAME"),
     )
 
 

@@ -221,10 +221,20 @@ def test_no_shape_of_event_is_a_server_error(ledger):
         assert all(hooks[kind].post(changed).status_code < 500 for changed in each_changed(event, [[1], "\0"]))
 
 
+DESCRIBING = {
+    "pull_request": ("title", "body"),
+    "head": ("ref",),
+    "object_attributes": ("title", "description", "source_branch"),
+}
+
+
 def with_canaries(value, name=""):
     named = {"action", "state", "status", "object_kind", "login", "username", "type", "html_url", "web_url", "id"}
     if isinstance(value, dict):
-        return {key: with_canaries(member, key) for key, member in value.items()}
+        return {
+            key: member if key in DESCRIBING.get(name, ()) else with_canaries(member, key)
+            for key, member in value.items()
+        }
     if isinstance(value, list):
         return [with_canaries(item) for item in value]
     if name in ("html_url", "web_url") and value:
