@@ -222,8 +222,8 @@ def _add_folder_options(parser: ArgumentParser) -> None:
 
 
 def _add_scope(parser: ArgumentParser) -> None:
-    parser.add_argument("--env", default="*", metavar="GLOB", help="the environments that it is limited to")
-    parser.add_argument("--stack", default="*", metavar="GLOB", help="the stacks that it is limited to")
+    parser.add_argument("--env", default="*", metavar="GLOBS", help="its environments, such as prod,dev-*")
+    parser.add_argument("--stack", default="*", metavar="GLOBS", help="its stacks, such as dns,team-a/*")
 
 
 def _add_json(parser: ArgumentParser) -> None:

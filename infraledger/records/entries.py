@@ -114,12 +114,13 @@ class EntrySource(StrEnum):
 class SenderScope(Record):
     """The targets that a sender may send records for."""
 
-    environments: str = required(TEXT, "A glob.")
-    stacks: str = required(TEXT, "A glob.")
+    environments: str = required(TEXT, "Globs, with commas between them.")
+    stacks: str = required(TEXT, "Globs, with commas between them.")
     unknown: Mapping[str, Json] = unknown_fields()
 
     def includes(self, stack: str, environment: str) -> bool:
-        return globs.matches(self.stacks.lower(), stack.lower()) and globs.matches(self.environments, environment)
+        has_stack = globs.matches_list(self.stacks.lower(), stack.lower())
+        return has_stack and globs.matches_list(self.environments, environment)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,15 @@ def matches(glob: str, text: str) -> bool:
     return True
 
 
+def split_list(text: str) -> list[str]:
+    """The globs of a scope such as `prod, staging-*`."""
+    return [glob for glob in map(str.strip, text.split(",")) if glob]
+
+
+def matches_list(patterns: str, text: str) -> bool:
+    return patterns == "*" or any(matches(glob, text) for glob in split_list(patterns))
+
+
 def overlap(first: str, second: str) -> bool:
     """Whether some text matches both."""
     if "*" not in first or "*" not in second:

@@ -8,7 +8,8 @@ from typing import TypeVar
 from django.conf import settings
 from django.utils import timezone
 
-from infraledger.cli.output import print_line
+from infraledger.cli.output import print_info, print_line
+from infraledger.client.api_calls import report_query_reading
 from infraledger.records.errors import RecordError, quoted
 from infraledger_server import database
 from infraledger_server.commands import output
@@ -20,6 +21,7 @@ from ledger.accounts.principals import SERVER
 from ledger.alerts import actions as alerts_actions
 from ledger.alerts.delivery import all_alerts, delivery_log_rows, send_test
 from ledger.alerts.models import AlertRule, Channel
+from ledger.alerts.rule_checks import preview_rule
 
 Named = TypeVar("Named", Channel, AlertRule)
 
@@ -69,9 +71,12 @@ def create_rule(options: Namespace, folder: DataFolder) -> None:
             options.name, options.on, _get_by_name(Channel, options.channel), options.query, options.gather
         )
         try:
+            read = alerts_actions.read_rule_query(SERVER, request)
             rule = alerts_actions.create_rule(SERVER, request)
         except RecordError as invalid:
             raise FatalError(" ".join(f"--{error.pointer[1:]}: {error.detail}" for error in invalid.errors)) from None
+        report_query_reading(read.response_fields, read.typed)
+        print_info(str(preview_rule(rule.on, read.query, timezone.now())))
     print_line(f"Created the alert rule {rule.name}.")
 
 

@@ -1,4 +1,4 @@
-"""Printing a list, as aligned columns or as JSON."""
+"""Prints a list, as aligned columns or as JSON, and what a new scope matches."""
 
 import json
 from collections.abc import Sequence
@@ -6,7 +6,9 @@ from datetime import datetime
 
 from django.core.serializers.json import DjangoJSONEncoder
 
-from infraledger.cli.output import print_line
+from infraledger.cli.output import print_info, print_line, warn
+from ledger.accounts.principals import SERVER
+from ledger.stacks.known_names import KnownNames
 
 
 def print_rows(columns: Sequence[str], rows: Sequence[Sequence[object]], *, as_json: bool) -> None:
@@ -17,6 +19,15 @@ def print_rows(columns: Sequence[str], rows: Sequence[Sequence[object]], *, as_j
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         print_line("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def print_scope_matches(environments: str, stacks: str) -> None:
+    """To standard error, since standard output may hold a secret for a script."""
+    known = KnownNames(SERVER)
+    if matches := known.describe_scope(environments, stacks):
+        print_info(matches)
+    for warning in known.scope_warnings(environments, stacks):
+        warn(warning)
 
 
 def _cell(value: object) -> str:

@@ -25,6 +25,7 @@ def create(options: Namespace, folder: DataFolder) -> None:
     setup, secret = _setup(adapter, options), adapter.auth.new_secret()
     with open_for_writing(folder, demo=options.demo):
         create_sender(SERVER, options.name, options.kind, secret, setup)
+        output.print_scope_matches(setup.environment or "*", "*")
     print_line(secret)
 
 

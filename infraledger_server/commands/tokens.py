@@ -35,6 +35,7 @@ def create(options: Namespace, folder: DataFolder) -> None:
     with open_for_writing(folder, demo=options.demo):
         user = None if options.user is None else users.get_user(options.user)
         print_line(create_token(SERVER, options.name, user, options.env, options.stack, expires).secret)
+        output.print_scope_matches(options.env, options.stack)
 
 
 def show_all(options: Namespace, folder: DataFolder) -> None:

@@ -38,6 +38,7 @@ def create(options: Namespace, folder: DataFolder) -> None:
         trust = _trust(options)
         with open_for_writing(folder, demo=options.demo):
             create_trust_rule(SERVER, trust)
+            output.print_scope_matches(trust.environments, trust.stacks)
     except RecordError as invalid:
         raise FatalError(" ".join(f"{_flag(error.pointer)}: {error.detail}" for error in invalid.errors)) from None
     print_line(f"Created the trust rule {trust.name}.")

@@ -65,8 +65,10 @@ class TrustForm(RecordForm[TrustConditions]):
     )
     job_environment = name_field("Job's environment", "A glob. The job must name such an environment.", required=False)
     claims = textarea_field("Other claims", "One to a line, as NAME=GLOB. Another issuer needs one.", required=False)
-    environments = name_field("Environments", "Its scope, a glob. Empty means all.", required=False)
-    stacks = name_field("Stacks", "Its scope, a glob. Empty means all.", required=False)
+    environments = name_field(
+        "Environments", "Names or globs, with commas between them. Empty means all.", required=False
+    )
+    stacks = name_field("Stacks", "Names or globs, with commas between them. Empty means all.", required=False)
 
     def document(self) -> JsonObject:
         typed = self.cleaned_data

@@ -163,7 +163,19 @@ class WebhookAdapter:
 
     @property
     def _environment(self) -> SenderOption:
-        return SenderOption("environment", "Environment", "", ENVIRONMENT, self.needs_environment)
+        return SenderOption("environment", "Environment", "", _ONE_ENVIRONMENT, self.needs_environment)
+
+
+def _parse_environment(text: str) -> str:
+    if "*" in text or "," in text:
+        raise InvalidValueError(
+            f"{quoted(text)} is not one environment. All of a sender's events are recorded under this name, "
+            "so it takes no glob or list."
+        )
+    return ENVIRONMENT.read(text)
+
+
+_ONE_ENVIRONMENT = ScalarType(_parse_environment, ENVIRONMENT.schema)
 
 
 def _missing_options(known: Mapping[str, SenderOption], typed: Mapping[str, str]) -> list[FieldError]:

@@ -2,6 +2,8 @@
 
 import unicodedata
 
+from infraledger.records.globs import split_list
+from infraledger.records.limits import NAME_CHARACTERS
 from ledger.accounts.errors import InvalidRequestError
 from ledger.log.masks import Masks
 
@@ -17,3 +19,8 @@ def validate_name(text: str, what: str, *, max_length: int = 150) -> str:
     if Masks.in_force()(name) != name:  # its entries would carry a pseudonym in place of the name
         raise InvalidRequestError(f"The {what} holds a text that was redacted. Choose another.")
     return name
+
+
+def validate_scope(text: str, what: str) -> str:
+    """One glob, or several with commas between them."""
+    return validate_name(",".join(split_list(text)), what, max_length=NAME_CHARACTERS)

@@ -3,6 +3,7 @@
 import operator
 import re
 import uuid
+from collections.abc import Iterable
 from functools import reduce
 from typing import TypeVar
 
@@ -10,6 +11,7 @@ from django.db.models import BooleanField, F, Func, Model, Q, QuerySet, Value
 from django.db.models.functions import Lower
 
 from infraledger.records.errors import quoted
+from infraledger.records.globs import split_list
 from infraledger.records.ids import pasted_id
 from ledger.accounts.errors import NotFoundError
 from ledger.accounts.permissions import Permission
@@ -29,16 +31,18 @@ def within_scope(rows: QuerySet[M], reader: Principal) -> QuerySet[M]:
     """Needs no permission to read: a pipeline is told a little of the history, though it may not list it."""
     if not reader.is_scoped:
         return rows
-    conditions = (Q(*(matches_glob(column, glob) for column, glob in scope.items())) for scope in scope_globs(reader))
+    conditions = (
+        Q(*(matches_any_glob(column, globs) for column, globs in scope.items())) for scope in scope_globs(reader)
+    )
     return rows.filter(reduce(operator.or_, conditions))
 
 
-def scope_globs(reader: Principal) -> list[dict[str, str]]:
-    """For each of the reader's scopes, the glob that each column must match. A row is visible if it fits any scope."""
+def scope_globs(reader: Principal) -> list[dict[str, list[str]]]:
+    """For each of the reader's scopes, each column's globs. A row is visible if it fits any scope."""
     if not reader.is_scoped:
         return [{}]
     scopes = ({"stack": scope.stacks, "environment": scope.environments} for scope in reader.context.scopes)
-    return [{column: glob for column, glob in scope.items() if glob != "*"} for scope in scopes]
+    return [{column: split_list(text) or [text] for column, text in scope.items() if text != "*"} for scope in scopes]
 
 
 def get_by_id_prefix(rows: QuerySet[M], column: str, text: str, what: str) -> M:
@@ -58,6 +62,10 @@ def matches_glob(column: str, glob: str) -> Q:
     """In any letter case."""
     sides = (Lower(F(column)), Lower(Value(glob_to_like(storable(glob)))))
     return Q(Func(*sides, template="%(expressions)s", arg_joiner=" LIKE ", output_field=BooleanField()))
+
+
+def matches_any_glob(column: str, globs: Iterable[str]) -> Q:
+    return reduce(operator.or_, (matches_glob(column, glob) for glob in globs))
 
 
 def glob_to_like(glob: str) -> str:

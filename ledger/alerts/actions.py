@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TypeVar
 
-from infraledger.query.grammar import QueryError, parse_query, refuse_value_terms
+from infraledger.query.grammar import QueryError, refuse_value_terms
 from infraledger.records.administration import AlertRuleChange, ChannelChange, SetupEvent
 from infraledger.records.errors import FieldError, InvalidValueError, RecordError, quoted
 from infraledger.records.times import format_duration, parse_duration
@@ -16,10 +16,11 @@ from ledger.accounts.names import validate_name
 from ledger.accounts.permissions import Permission
 from ledger.accounts.principals import Principal
 from ledger.alerts.delivery import TRANSPORTS
-from ledger.alerts.matching import TARGET_ONLY_EVENTS
 from ledger.alerts.models import AlertRule, Channel
+from ledger.alerts.rule_checks import why_rule_cannot_match
 from ledger.append import AppendContext, Draft, append_under_lock
 from ledger.db.columns import storable
+from ledger.runs.typed_queries import TypedQuery, read_query
 
 T = TypeVar("T")
 On = AlertRule.On
@@ -91,18 +92,24 @@ def revoke_channel(by: Principal, channel: Channel) -> None:
     append_under_lock(decide)
 
 
-def create_rule(by: Principal, fields: RuleInput) -> AlertRule:
-    """The rule matches only events from now on."""
+def read_rule_query(by: Principal, fields: RuleInput) -> TypedQuery:
+    """Raises unless a rule with this event and query can match something."""
     by.require(Permission.ADMINISTER)
     if fields.on not in On.values:
         raise InvalidRequestError(f"A rule cannot alert on {quoted(fields.on)}. There are: {', '.join(On.values)}.")
+    return _read_field("query", lambda: _checked_query(by, fields))
+
+
+def create_rule(by: Principal, fields: RuleInput) -> AlertRule:
+    """The rule matches only events from now on."""
+    query = read_rule_query(by, fields).text
     rule = AlertRule(name=validate_name(fields.name, "rule's name"), on=fields.on, channel=fields.channel)
 
     def decide(context: AppendContext) -> list[Draft]:
         _update_live_channel(fields.channel)
         if AlertRule.objects.filter(name__iexact=rule.name, revoked_at=None).exists():
             raise InvalidRequestError(f"There is already an alert rule named {quoted(rule.name)}.")
-        rule.query = context.masks(_read_field("query", lambda: _checked_query(fields, context.now)))
+        rule.query = context.masks(query)
         rule.gather = _read_field("gather", lambda: _checked_gather(fields))
         rule.created_at, rule.looked_at, rule.seen = context.now, context.now, context.next_index
         rule.save()
@@ -138,21 +145,15 @@ def _read_field(name: str, read: Callable[[], T]) -> T:
         raise RecordError([FieldError(f"/{name}", str(error))]) from None
 
 
-def _checked_query(fields: RuleInput, now: datetime) -> str:
+def _checked_query(by: Principal, fields: RuleInput) -> TypedQuery:
     text = storable(fields.query.strip())
     if len(text) > _MAX_TEXT_LENGTH:
         raise QueryError(f"The limit is {_MAX_TEXT_LENGTH:,} characters.")
-    query = parse_query(text, now)
-    refuse_value_terms(query, "an alert would tell a value to people outside the ledger")
-    if query.periods:
-        raise QueryError("A rule is about whatever happens next, so it takes no since or until.")
-    if fields.on in TARGET_ONLY_EVENTS and any(term.key not in ("env", "stack") for term in query.terms):
-        raise QueryError(f"There is no run to ask about {fields.on}, so only env and stack can narrow it.")
-    if fields.on == On.INTEGRITY and query.terms:
-        raise QueryError("The check is of the whole ledger, so nothing can narrow it.")
-    if fields.on == On.RUN and not query.terms:
-        raise QueryError("Say which runs, such as: env:prod phase:apply action:delete")
-    return text
+    read = read_query(text, by)
+    refuse_value_terms(read.query, "an alert would tell a value to people outside the ledger")
+    if why := next(why_rule_cannot_match(fields.on, read.query), None):
+        raise QueryError(why)
+    return read
 
 
 def _checked_gather(fields: RuleInput) -> timedelta:

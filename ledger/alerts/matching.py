@@ -12,6 +12,7 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.db.models.functions import Coalesce
 
 from infraledger.engine.entry_store import MAX_TIME
+from infraledger.engine.index_keys import HasTarget
 from infraledger.query.grammar import Query, parse_query
 from infraledger.records import globs
 from infraledger.records.entries import EntrySource
@@ -102,7 +103,7 @@ class AlertMatch:
 def find_matches(events: NewEvents) -> list[AlertMatch]:
     query = parse_query(events.rule.query, events.now)
     found = _MATCHERS[events.rule.on](events, query)
-    return [match for match in found if events.rule.on not in TARGET_ONLY_EVENTS or _target_matches(match, query)]
+    return [match for match in found if events.rule.on not in TARGET_ONLY_EVENTS or target_matches(match, query)]
 
 
 def needs_approval(preview: GatePreview) -> bool:
@@ -241,7 +242,7 @@ def _already_alerted(events: NewEvents) -> QuerySet[AlertItem]:
     return AlertItem.objects.filter(channel=events.rule.channel_id, on=events.rule.on)
 
 
-def _target_matches(match: AlertMatch, query: Query) -> bool:
+def target_matches(match: HasTarget, query: Query) -> bool:
     """A waiver's or a break-glass's own target can be a glob: one for `*` is in `env:prod`, and in `-env:dev`."""
     for term in query.terms:
         own = (match.environment if term.key == "env" else match.stack).lower()

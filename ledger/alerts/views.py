@@ -19,8 +19,12 @@ from ledger.alerts import actions, delivery
 from ledger.alerts.actions import RuleInput
 from ledger.alerts.delivery import TRANSPORTS, all_alerts, delivery_log_rows
 from ledger.alerts.models import Alert, AlertRule, Channel
+from ledger.alerts.rule_checks import DEFAULT_PREVIEW_DAYS, preview_rule
+from ledger.runs.pickers import add_target_pickers, with_picked
+from ledger.stacks.known_names import KnownNames
 from ledger.web.forms import errors_shown_in, form_methods, form_status, name_field, post_data
-from ledger.web.rendering import current_principal, numbered_page, public_url, render_page
+from ledger.web.posted_forms import repeatable
+from ledger.web.rendering import current_principal, flash_result, numbered_page, public_url, render_page
 
 M = TypeVar("M", bound=Model)
 
@@ -45,7 +49,7 @@ class ChannelForm(AddressForm):
 class RuleForm(forms.Form):
     name = name_field("Name")
     on = forms.ChoiceField(label="When", choices=AlertRule.On.choices)
-    query = name_field("Only for", "A search, such as env:prod stack:net*. Empty means everywhere.", required=False)
+    query = name_field("Only for", "Any other terms of a search, such as action:delete or stack:net*.", required=False)
     channel: Any = forms.ModelChoiceField(
         Channel.objects.filter(revoked_at=None).order_by("name"), label="Tell", empty_label=None
     )
@@ -56,8 +60,27 @@ class RuleForm(forms.Form):
         required=False,
     )
 
+    days = forms.TypedChoiceField(
+        label="Period to preview",
+        choices=[(days, f"The last {days} days") for days in (7, DEFAULT_PREVIEW_DAYS, 90, 365)],
+        initial=DEFAULT_PREVIEW_DAYS,
+        coerce=int,
+        required=False,
+        empty_value=DEFAULT_PREVIEW_DAYS,
+    )
+
+    def __init__(self, data: QueryDict | None, known: KnownNames) -> None:
+        super().__init__(data)
+        self.is_preview = "preview" in self.data
+        self.fields["name"].required = not self.is_preview
+        add_target_pickers(self, known)
+        self.order_fields(["name", "on", "env", "stack"])
+
     def rule_input(self) -> RuleInput:
-        return RuleInput(**self.cleaned_data)
+        typed = self.cleaned_data
+        return RuleInput(
+            typed["name"], typed["on"], typed["channel"], with_picked(typed["query"], typed), typed["gather"]
+        )
 
 
 class MutedForm(forms.Form):
@@ -67,12 +90,19 @@ class MutedForm(forms.Form):
 @requires(Permission.ADMINISTER)
 @form_methods
 def alerts(request: HttpRequest) -> HttpResponse:
-    form = RuleForm(post_data(request))
+    admin = current_principal(request)
+    form, previewed = RuleForm(post_data(request), KnownNames(admin)), dict[str, object]()
     if form.is_valid():
         with errors_shown_in(form):
-            created = actions.create_rule(current_principal(request), form.rule_input())
-            messages.success(request, f"“{created.name}” alerts {created.channel.name} of what happens from now on.")
-            return redirect("alerts")
+            fields = form.rule_input()
+            read = actions.read_rule_query(admin, fields)
+            preview = preview_rule(fields.on, read.query, timezone.now(), form.cleaned_data["days"])
+            if not form.is_preview:
+                created = actions.create_rule(admin, fields)
+                done = f"“{created.name}” alerts {created.channel.name} of what happens from now on. {preview}"
+                flash_result(request, done, read.warnings)
+                return redirect("alerts")
+            previewed = {"read": read, "preview": preview}
     channels = list(Channel.objects.order_by(F("revoked_at").desc(nulls_first=True), "name", "id"))
     context = {
         "form": form,
@@ -82,7 +112,7 @@ def alerts(request: HttpRequest) -> HttpResponse:
         "rules": AlertRule.objects.filter(revoked_at=None).select_related("channel").order_by("name"),
         **_delivery_log_context(request, all_alerts()),
     }
-    return render_page(request, "alerts/page.html", context, form_status(form))
+    return repeatable(render_page(request, "alerts/page.html", context | previewed, form_status(form)))
 
 
 @requires(Permission.ADMINISTER)

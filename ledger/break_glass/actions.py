@@ -32,6 +32,7 @@ from ledger.break_glass.queries import break_glass_id, load_break_glasses, runs_
 from ledger.db.columns import storable
 from ledger.outbox.jobs import report_on_commit
 from ledger.projections.entry_store import DatabaseEntryStore
+from ledger.stacks.known_names import KnownNames
 from ledger.users.tokens import token_draft
 
 # Returns why the person may not take the step, or None if they may.
@@ -83,6 +84,7 @@ def request_break_glass(by: Principal, request: BreakGlassRequest) -> AppendedEn
     by.require_scope(*target)
     if "*" in request.environment:
         raise RecordError([FieldError("/environment", "A break-glass is for one environment, not a glob.")])
+    KnownNames(by).require_target(request.environment, request.stack)
 
     def decide(context: AppendContext) -> list[Draft]:
         longest = max_break_glass_duration(latest_rules(context.store), target)

@@ -42,15 +42,15 @@ def findings_matching(
     query: Query, reader: Principal, now: datetime, *, resolved: bool = False
 ) -> QuerySet[FindingRow]:
     """The open ones, or the resolved ones. Newest first."""
-    return _matching_rows(query, reader, now).filter(Exists(_CLOSURES) if resolved else ~Exists(_CLOSURES))
+    return all_findings_matching(query, reader, now).filter(Exists(_CLOSURES) if resolved else ~Exists(_CLOSURES))
 
 
 def newest_open_findings(query: Query, reader: Principal, now: datetime) -> QuerySet[FindingRow]:
     """The open findings, in a form that lets PostgreSQL stop at a LIMIT."""
-    return _matching_rows(query, reader, now).filter(~exists_per_row(_CLOSURES))
+    return all_findings_matching(query, reader, now).filter(~exists_per_row(_CLOSURES))
 
 
-def _matching_rows(query: Query, reader: Principal, now: datetime) -> QuerySet[FindingRow]:
+def all_findings_matching(query: Query, reader: Principal, now: datetime) -> QuerySet[FindingRow]:
     rows = readable(FindingRow.objects.filter(opens_at__lte=now), reader)
     for term in query.terms:
         condition = _term_condition(term, reader)
@@ -77,7 +77,7 @@ def resolutions_matching(query: Query, reader: Principal, now: datetime) -> Quer
     rows = Closure.objects.order_by("-at", "-subject")
     if query == Query() and not reader.is_scoped:
         return rows.filter(~Exists(WaiverRow.objects.filter(id=OuterRef("subject"))))
-    return rows.filter(subject__in=_matching_rows(query, reader, now).order_by().values("id"))
+    return rows.filter(subject__in=all_findings_matching(query, reader, now).order_by().values("id"))
 
 
 def resolved_findings(closures: Sequence[Closure]) -> list[ResolvedFinding]:

@@ -122,7 +122,7 @@ def _authorize(by: Principal, approval: PostedApproval) -> None:
 
 def _require_environment(by: Principal, environment: str) -> None:
     reached = [scope.environments for scope in by.context.scopes]
-    if not any(globs.matches(glob, environment) for glob in reached):
+    if not any(globs.matches_list(patterns, environment) for patterns in reached):
         raise ForbiddenError(
             f"{quoted(environment)} is outside this token's environments, {', '.join(map(quoted, reached))}."
         )

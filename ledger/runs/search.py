@@ -58,7 +58,9 @@ def search_runs(query: Query, reader: Principal) -> QuerySet[RunRow]:
     reader.require(Permission.READ)
     runs, terms, scopes = newest_first(), list(query.terms), scope_globs(reader)
     if len(scopes) == 1:  # as search terms, a scope can use their index
-        terms += [QueryTerm(key, (scopes[0][column],)) for key, column in TARGET_KEYS.items() if column in scopes[0]]
+        terms += [
+            QueryTerm(key, tuple(scopes[0][column])) for key, column in TARGET_KEYS.items() if column in scopes[0]
+        ]
     else:
         runs = within_scope(runs, reader)
     predicates = [_predicate(term) for term in terms]

@@ -86,8 +86,10 @@ class UserForm(NewPasswordForm):
 
 class TokenForm(forms.Form):
     name = forms.CharField(help_text="Entries name the token that sent them.")
-    environment = forms.CharField(label="Environments", initial="*", help_text="A glob, such as prod or dev-*.")
-    stack = forms.CharField(label="Stacks", initial="*", help_text="A glob, such as network or team-a/*.")
+    environment = forms.CharField(
+        label="Environments", initial="*", help_text="Names or globs, such as prod,staging or dev-*."
+    )
+    stack = forms.CharField(label="Stacks", initial="*", help_text="Names or globs, such as network,dns or team-a/*.")
     expires = forms.CharField(required=False, help_text="Such as 90d or 2030-01-31. Leave it empty for never.")
 
     def clean_expires(self) -> datetime | None:

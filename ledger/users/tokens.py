@@ -8,10 +8,9 @@ from django.db.models.functions import Now
 
 from infraledger.records.administration import TokenChange, TokenEvent
 from infraledger.records.ids import content_id
-from infraledger.records.limits import NAME_CHARACTERS
 from ledger.accounts.errors import ForbiddenError, InvalidRequestError
 from ledger.accounts.models import Token, User
-from ledger.accounts.names import validate_name
+from ledger.accounts.names import validate_name, validate_scope
 from ledger.accounts.permissions import Permission
 from ledger.accounts.principals import Principal
 from ledger.accounts.tokens import derived_secret, hash_secret, random_secret
@@ -44,8 +43,8 @@ def create_token(
         name=validate_name(name, "token's name"),
         secret_hash=hash_secret(secret),
         user=user,
-        environments=validate_name(environment, "environment glob", max_length=NAME_CHARACTERS).lower(),
-        stacks=validate_name(stack, "stack glob", max_length=NAME_CHARACTERS),
+        environments=validate_scope(environment, "environment glob").lower(),
+        stacks=validate_scope(stack, "stack glob"),
         expires_at=expires,
     )
     append([token_draft(by, token, TokenEvent.CREATED)], before_write=lambda: _save_for_an_active_user(token))

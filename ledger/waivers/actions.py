@@ -17,6 +17,7 @@ from ledger.accounts.permissions import Permission
 from ledger.accounts.principals import Principal
 from ledger.append import AppendContext, AppendedEntry, Draft, append, append_under_lock
 from ledger.findings.models import Closure
+from ledger.stacks.known_names import KnownNames
 from ledger.waivers.models import WaiverRow
 from ledger.waivers.queries import PolicyFailure, failures_matching, waiver_by_id, waiver_details
 
@@ -28,7 +29,9 @@ def grant_waiver(by: Principal, grant: WaiverGrant, *, fill_resource: bool = Fal
     """
     by.require(Permission.DECIDE)
     by.require_scope(grant.stack or "*", grant.environment)
-    failures = failures_matching(by, grant, timezone.now())
+    failures, known = failures_matching(by, grant, timezone.now()), KnownNames(by)
+    if not failures:
+        known.require_target(grant.environment, grant.stack)
     if failures and all(_is_author(by, failure) for failure in failures):
         raise ForbiddenError("You are an author of the change that fails this policy, so somebody else must waive it.")
     grant = _narrow_to_failure(grant, [failure.result for failure in failures], fill_resource)
@@ -39,7 +42,8 @@ def grant_waiver(by: Principal, grant: WaiverGrant, *, fill_resource: bool = Fal
         return [Draft(by, grant, str(uuid.uuid4()), grant.stack, grant.environment)]
 
     [appended] = append_under_lock(decide).entries
-    return replace(appended, warnings=tuple(_warnings(grant, appended)))
+    unmatched = () if failures else _why_nothing_fails(grant, known)
+    return replace(appended, warnings=(*_warnings(grant, appended), *unmatched))
 
 
 def revoke_waiver(by: Principal, identity: str, revocation: Revocation) -> AppendedEntry:
@@ -84,6 +88,13 @@ def _only_message(grant: WaiverGrant, failures: Sequence[PolicyResult]) -> str |
     now = f"These fail now: {failing}" if failing else "Nothing fails under that name here"
     detail = f"Many rules share the name {quoted(grant.policy)}, so give the message of the one to waive. {now}."
     raise RecordError([FieldError("/message", detail)])
+
+
+def _why_nothing_fails(grant: WaiverGrant, known: KnownNames) -> list[str]:
+    if not known.targets:
+        return []
+    unknown = list(known.scope_warnings(grant.environment, grant.stack or "*"))
+    return unknown or [f"It matches no failure of {quoted(grant.policy)} in a waiting plan or a stack's last run."]
 
 
 def _warnings(grant: WaiverGrant, appended: AppendedEntry) -> Iterator[str]:
