@@ -6488,6 +6488,12 @@ components:
         committers_unknown:
           type: boolean
           description: '`committers` may leave somebody out.'
+        description:
+          type: string
+          description: Kept without code blocks and comments, up to 3,000 characters.
+        branch:
+          type: string
+          description: The one that it comes from.
       required:
       - number
     History:
@@ -6601,6 +6607,15 @@ components:
         edits_in_merge:
           type: boolean
           description: A merge that changed the sources beyond joining its parents.
+        description:
+          type: string
+          description: The rest of its message, if it is in no pull request.
+        reverts:
+          type: array
+          items:
+            type: string
+          description: The commits that it, or a commit that it merges, reverts, and
+            the merges of those.
       required:
       - id
     Pipeline:
