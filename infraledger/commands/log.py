@@ -9,6 +9,7 @@ from infraledger.cli.formatting import format_counts, format_table, shorten
 from infraledger.client.api_calls import PagedResults, RunResponse
 from infraledger.client.connection import Connection
 from infraledger.client.responses import Document, get_objects, get_text
+from infraledger.records.runs import Phase, Run, Status
 
 _ABOUT = """\
 Lists runs, newest first. Terms are joined by AND, a comma means OR, - negates, * globs, and bare
@@ -34,7 +35,6 @@ def main(arguments: list[str]) -> int:
 def _row(document: Document) -> tuple[str, ...]:
     recorded = RunResponse.read(document)
     run = recorded.run
-    counts = (run.result and run.result.counts) or (run.plan.known_counts if run.plan else None)
     controls = ", ".join(dict.fromkeys(get_text(finding, "control") for finding in get_objects(document, "findings")))
     return (
         recorded.response.id[:8],
@@ -43,8 +43,17 @@ def _row(document: Document) -> tuple[str, ...]:
         run.environment,
         str(run.phase),
         f"{run.status} (late)" if recorded.is_late else str(run.status),
-        format_counts(counts),
+        _changes(run),
         f"{recorded.response.verdict} ({controls})" if controls else recorded.response.verdict or "-",
         run.actor or "-",
         shorten(run.intent or ""),
     )
+
+
+def _changes(run: Run) -> str:
+    """An apply that has not succeeded did not do what it planned."""
+    if run.result and run.result.counts:
+        return format_counts(run.result.counts)
+    planned = run.plan.known_counts if run.plan else None
+    is_undone = planned and run.phase is Phase.APPLY and run.status is not Status.SUCCEEDED
+    return format_counts(planned) + (" (planned)" if is_undone else "")

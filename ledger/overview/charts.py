@@ -1,7 +1,8 @@
 """The overview's metrics, each with its definition, as bars that link to their runs."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from statistics import median
 
@@ -9,7 +10,7 @@ from django.utils.dateformat import format as format_date
 
 from infraledger.records.quantities import pluralize
 from ledger.overview import queries
-from ledger.overview.queries import ApplyStatistics, Bucket, sum_buckets
+from ledger.overview.queries import ApplyStatistics, Bucket, UnrestoredFailure, sum_buckets
 from ledger.runs.filter_links import HistoryFilters
 
 _UNIT_SECONDS = {"d": 86400, "h": 3600, "min": 60}
@@ -24,6 +25,7 @@ class MetricValue:
     text: str
     detail: str = ""
     part: float = 0  # the share of the value that is drawn in another colour
+    unrestored: Sequence[UnrestoredFailure] = ()  # the oldest first
 
 
 @dataclass(frozen=True)
@@ -54,9 +56,14 @@ def _lead_time(figures: ApplyStatistics) -> MetricValue | None:
 
 
 def _time_to_restore(figures: ApplyStatistics) -> MetricValue | None:
-    unrestored = figures.failures - len(figures.restore_times)
-    detail = f"median of {len(figures.restore_times):,}" + (f"; {unrestored:,} not yet restored" if unrestored else "")
-    return _median(figures.restore_times, detail)
+    """A failure that is not restored counts with its time so far. Leaving it out would hide the worst."""
+    unrestored = sorted(figures.unrestored, reverse=True)
+    detail = f"median of {figures.failures:,}" + (f"; {len(unrestored):,} not yet restored" if unrestored else "")
+    if (found := _median([*figures.restore_times, *(failure.so_far for failure in unrestored)], detail)) is None:
+        return None
+    at_worst = median([*(time.total_seconds() for time in figures.restore_times), *[math.inf] * len(unrestored)])
+    text = f"at least {found.text}" if at_worst > found.value else found.text
+    return replace(found, text=text, unrestored=unrestored)
 
 
 def _exceptions(figures: ApplyStatistics) -> MetricValue:
@@ -98,7 +105,7 @@ METRICS = (
     OverviewMetric(
         "Time to restore",
         "From the end of a failure to the first of: its rollback, the close of the incident that it caused and, "
-        "if the apply itself failed, the target's next successful apply.",
+        "if the apply itself failed, the target's next successful apply. One that is not restored counts until now.",
         queries.FAILURES,
         _time_to_restore,
         tone="warn",

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta, tzinfo
+from typing import NamedTuple
+from uuid import UUID
 
 from django.db.models import Case, DateTimeField, F, IntegerField, OuterRef, Q, QuerySet, Subquery, When
 from django.db.models.expressions import RawSQL
@@ -22,15 +24,15 @@ from ledger.integrity.daily_check import IntegrityStatus, integrity_status
 from ledger.runs.models import RunRow
 from ledger.runs.queries import completed_rollbacks
 from ledger.runs.search import query_condition, search_runs
-from ledger.waivers.queries import list_waivers
+from ledger.waivers.queries import is_expiring, list_waivers
 
-EXPIRING_WITHIN = timedelta(days=7)
 RECENT_FAILURES = "phase:apply status:failed since:24h"
 _NEWEST_FINDINGS = 5
 
 
 ATTEMPTS = "phase:apply status:succeeded,failed -is:empty"
 CHANGES = "phase:apply status:succeeded -is:empty"
+PLANNED_CHANGES = f"{CHANGES} is:planned"
 FAILURES = f"{ATTEMPTS} is:failure"
 EXCEPTIONS = "verdict:excepted,violation"
 
@@ -57,11 +59,18 @@ def needs_attention(reader: Principal, now: datetime) -> NeedsAttention:
         incidents=readable(IncidentRow.objects.filter(closed_at=None), reader).count(),
         break_glass=break_glass_rows(reader).count(),
         failed_applies=search_runs(parse_query(RECENT_FAILURES, now), reader).count(),
-        expiring_waivers=list_waivers(reader, now).filter(expires_at__lt=now + EXPIRING_WITHIN).count(),
+        expiring_waivers=list_waivers(reader, now, live_only=False).filter(is_expiring(now)).count(),
         findings=list(counts_by_control(findings_matching(Query(), reader, now)).items()),
         newest_findings=list(newest_open_findings(Query(), reader, now)[:_NEWEST_FINDINGS]),
         integrity=integrity_status(now),
     )
+
+
+class UnrestoredFailure(NamedTuple):
+    so_far: timedelta
+    run: UUID
+    stack: str
+    environment: str
 
 
 @dataclass
@@ -73,6 +82,7 @@ class ApplyStatistics:
     violations: int = 0
     lead_times: list[timedelta] = field(default_factory=list)
     restore_times: list[timedelta] = field(default_factory=list)
+    unrestored: list[UnrestoredFailure] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -110,9 +120,12 @@ def statistics_by_period(
         if verdict:
             figures[at].excepted += verdict == Verdict.EXCEPTED
             figures[at].violations += verdict == Verdict.VIOLATION
-    for index, restored_after in _restore_times(RunRow.objects.filter(pk__in=list(failed))):
+    for index, outcome in _restore_times(RunRow.objects.filter(pk__in=list(failed)), now):
         failed[index].failures += 1
-        failed[index].restore_times += [] if restored_after is None else [restored_after]
+        if isinstance(outcome, UnrestoredFailure):
+            failed[index].unrestored.append(outcome)
+        else:
+            failed[index].restore_times.append(outcome)
     return [Bucket(start, start + timedelta(days=days_each - 1), figures[at]) for at, start in enumerate(starts[:-1])]
 
 
@@ -136,20 +149,22 @@ def _count_attempt(figures: ApplyStatistics, status: str, lead_time: timedelta |
             figures.lead_times.append(lead_time)
 
 
-def _restore_times(runs: QuerySet[RunRow]) -> Iterator[tuple[int, timedelta | None]]:
-    """Each failure's first index, and its time to restore, or None if it is not restored yet."""
+def _restore_times(runs: QuerySet[RunRow], now: datetime) -> Iterator[tuple[int, timedelta | UnrestoredFailure]]:
+    """Each failure's first index, and its time to restore if it has been restored."""
     later = RunRow.objects.filter(phase=Phase.APPLY, status=Status.SUCCEEDED, began_at__gt=OuterRef("began_at"))
     retry = later.filter(stack=OuterRef("stack"), environment=OuterRef("environment"))
     caused = IncidentRun.objects.filter(run=OuterRef(OuterRef("id")), is_cause=True).values("owner")
     closed = IncidentRow.objects.filter(owner__in=caused).order_by("closed_at").values("closed_at")[:1]
     ends = (_first_end(retry), _first_end(completed_rollbacks().filter(rollback_of=OuterRef("id"))), Subquery(closed))
-    for index, status, ended_at, retried_at, *put_right in runs.values_list("pk", "status", _ENDED, *ends):
+    columns = ("pk", "id", "stack", "environment", "status", _ENDED, *ends)
+    for index, run, stack, environment, status, ended_at, retried_at, *put_right in runs.values_list(*columns):
         # A later apply restores only a failed one. One that succeeded and did harm needs a rollback or a closed
         # incident.
         restored = [
             end for end in (retried_at if status == Status.FAILED else None, *put_right) if end and end >= ended_at
         ]
-        yield index, min(restored) - ended_at if restored else None
+        so_far = max(now - ended_at, timedelta())
+        yield index, min(restored) - ended_at if restored else UnrestoredFailure(so_far, run, stack, environment)
 
 
 def _first_end(runs: QuerySet[RunRow]) -> Subquery:

@@ -1,13 +1,14 @@
 """The runs that touched a resource, what each did, and who last changed each attribute."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from django.db import connection
-from django.db.models import Count, Max, QuerySet
+from django.db.models import Count, Exists, Max, OuterRef, Q, QuerySet
 from django.db.models.expressions import RawSQL
 
+from infraledger.engine.entry_store import MIN_TIME
 from infraledger.engine.index_keys import Target
 from infraledger.records.plans import Action, ChangeOutcome
 from infraledger.records.runs import Phase, Status
@@ -132,17 +133,32 @@ def authorship(history: AddressHistory) -> ResourceAuthorship:
     runs = runs_of_resource(history).only("id", "began_at", "phase", "status", "actor", "authors", "intent")
     recent = [*runs.filter(phase=Phase.APPLY)[:MAX_RUNS], *runs.exclude(phase=Phase.APPLY)[:MAX_RUNS]]
     changes: dict[str | None, LastChange] = {}
-    ending = None
+    origin = ending = None
     for event in resource_events(history, sorted(recent, key=lambda run: (run.began_at, run.pk), reverse=True)):
         if took_effect(event) and event.activity.action in (Action.DELETE, Action.FORGET):
             if changes or ending:  # it was recreated by no recorded run, so older events are of another resource
                 break
             ending = event
         elif took_effect(event) and event.activity.action in (Action.CREATE, Action.IMPORT):
-            return ResourceAuthorship(list(changes.values()), event, ending)
+            origin = event
+            break
         for change in _changes_in(event):
             changes.setdefault(change.attribute, change)
-    return ResourceAuthorship(list(changes.values()), None, ending)
+    dated = [_first_sighting(history, change) if change.is_drift else change for change in changes.values()]
+    return ResourceAuthorship(sorted(dated, key=lambda change: change.event.run.began_at, reverse=True), origin, ending)
+
+
+def _first_sighting(history: AddressHistory, drift: LastChange) -> LastChange:
+    """The first run that found this drift since an apply changed the resource, or a check did not find it."""
+    last, attributes = drift.event.run, [drift.attribute] if drift.attribute else []
+    own = RunResource.objects.filter(run=OuterRef("first_index"), resource=hash64(drift.event.address))
+    found = Exists(own.filter(drifted__contains=attributes))
+    earlier = history.within.filter(began_at__lt=last.began_at).order_by("-began_at")
+    checked = Q(phase=Phase.DRIFT, status=Status.SUCCEEDED, drifted__isnull=False) & ~found
+    applied = Q(phase=Phase.APPLY) & ~Q(status=Status.BLOCKED) & Exists(own.exclude(action=""))
+    since = earlier.filter(checked | applied).values_list("began_at", flat=True).first() or MIN_TIME
+    first = earlier.filter(found, began_at__gt=since).defer("terms", "words").last()
+    return replace(drift, event=next(iter(resource_events(history, [first] if first else [])), drift.event))
 
 
 def _changes_in(event: ResourceEvent) -> Iterator[LastChange]:

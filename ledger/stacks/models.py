@@ -17,6 +17,8 @@ class DriftEpisodeRow(models.Model):
     ended_by = models.UUIDField(null=True)  # the clean check. An episode ends without one when its target is retired
     resources = ArrayField(models.TextField())  # addresses; the first of them when there are very many
     resource_count = models.IntegerField()
+    last_resources = ArrayField(models.TextField(), default=list)  # the first few that the latest check found
+    last_resource_count = models.IntegerField(default=0)
     recurs = models.BooleanField()
     finding = models.UUIDField()  # its latest. A Closure with this subject is its resolution
 

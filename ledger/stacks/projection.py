@@ -19,6 +19,8 @@ from ledger.projections.entry_store import DatabaseEntryStore
 from ledger.projections.registry import Projection, SubjectType
 from ledger.stacks.models import DriftEpisodeRow, TargetRow
 
+_NAMED_RESOURCES = 3
+
 
 class TargetSubject(SubjectType):
     code = 2
@@ -75,6 +77,8 @@ def episode_rows(store: EntryStore, run: MergedRun) -> Iterator[TableRow]:
             ended_by=episode.ended_by and episode.ended_by.id,
             resources=[change.address for change in episode.resources[:MAX_INDEXED_DIFFERENCES]],
             resource_count=len(episode.resources),
+            last_resources=[change.address for change in episode.last_resources[:_NAMED_RESOURCES]],
+            last_resource_count=len(episode.last_resources),
             recurs=bool(episode.recurring),
             finding=episode.finding,
         )

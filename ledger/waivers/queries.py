@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import reduce
 from operator import or_
 from uuid import UUID
@@ -37,6 +37,7 @@ from ledger.projections.models import EntryIndex
 from ledger.runs.models import RunRow
 from ledger.waivers.models import WaiverRow, WaiverUse
 
+EXPIRING_WITHIN = timedelta(days=7)
 _SEARCHED = ("policy", "environment", "stack", "resource", "message", "reason", "granted_by")
 
 
@@ -86,6 +87,11 @@ def is_live(now: datetime) -> Q:
         DatabaseEntryStore(), list(WaiverRow.objects.filter(open_controls, expires_at__lt=MAX_TIME).defer("reason"))
     )
     return open_controls & ~Q(id__in=[identity for identity, end in ends.items() if end <= now])
+
+
+def is_expiring(now: datetime) -> Q:
+    """Live, and ending within a week, by its own expiry or by the rules' limit."""
+    return is_live(now) & ~is_live(now + EXPIRING_WITHIN) & ~Q(kind=WaiverRow.Kind.SUPPRESSION)
 
 
 def effective_expiries(store: DatabaseEntryStore, rows: Sequence[WaiverRow]) -> dict[UUID, datetime]:

@@ -17,7 +17,15 @@ from ledger.accounts.permissions import Permission, requires
 from ledger.stacks.targets import known_environments
 from ledger.waivers.actions import grant_waiver, revoke_waiver
 from ledger.waivers.models import WaiverRow
-from ledger.waivers.queries import applies_using, is_live, list_waivers, search_filter, waiver_by_id, waiver_details
+from ledger.waivers.queries import (
+    applies_using,
+    is_expiring,
+    is_live,
+    list_waivers,
+    search_filter,
+    waiver_by_id,
+    waiver_details,
+)
 from ledger.web.forms import (
     RecordForm,
     errors_shown_in,
@@ -73,7 +81,7 @@ class RevocationForm(RecordForm[Revocation]):
 def waivers(request: HttpRequest) -> HttpResponse:
     now, words = timezone.now(), request.GET.get("q", "")
     live, in_code = is_live(now), Q(kind=WaiverRow.Kind.SUPPRESSION)
-    lists = {"live": live & ~in_code, "ended": ~live & ~in_code, "code": in_code}
+    lists = {"live": live & ~in_code, "expiring": is_expiring(now), "ended": ~live & ~in_code, "code": in_code}
     state = next((name for name in lists if name == request.GET.get("state")), "live")
     rows = list_waivers(current_principal(request), now, live_only=False).filter(search_filter(words))
     counts = rows.aggregate(**{name: Count("id", filter=condition) for name, condition in lists.items()})

@@ -199,6 +199,7 @@ class DriftEpisode:
     ended_by: MergedRun | None  # the clean check
     ended_at: datetime | None  # without a clean check, when the target was retired
     resources: Sequence[Change]  # what its first and its latest check found
+    last_resources: Sequence[Change]  # what its latest check found
     recurring: Sequence[str]  # those of their attributes that drifted before it began
     finding: str  # the id of its latest `drift` finding
 
@@ -211,7 +212,8 @@ def episode_begun_by(store: EntryStore, run: MergedRun) -> DriftEpisode | None:
         return None
     target = Target.of(run.record)
     last, clean = end_of_streak(store, run, lambda check: drift_differences(store, check), forward=True)
-    found = list({change.address: change for change in (*at_first, *(drifted_changes(store, last) or ()))}.values())
+    at_last = {change.address: change for change in drifted_changes(store, last) or ()}
+    found = list(({change.address: change for change in at_first} | at_last).values())
     return DriftEpisode(
         target,
         run,
@@ -219,6 +221,7 @@ def episode_begun_by(store: EntryStore, run: MergedRun) -> DriftEpisode | None:
         ended_by=clean,
         ended_at=clean.began_at if clean else _retired_at(store, target, last),
         resources=found,
+        last_resources=list(at_last.values()),
         recurring=recurring_drift(store, found, run),
         finding=EpisodeFindings(store, run, clean).as_of(last)[-1].id,
     )
