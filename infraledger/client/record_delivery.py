@@ -70,7 +70,16 @@ def deliver(record: Run | Attachment, flags: Namespace) -> DeliveryResult:
         return DeliveryResult(failure=failure, spool_path=path or _try_spool(RecordSpool.temporary, route, to_spool))
     if path:
         discard(path)
+    if isinstance(record, Run):
+        send_values_if_asked(record, response, Connection.from_flags(flags))
     return DeliveryResult(response)
+
+
+def send_values_if_asked(run: Run, response: JsonObject, connection: Connection) -> None:
+    if "send_values" in response:
+        from infraledger.client.value_delivery import send_values  # slow to import, and most pipelines send none
+
+        send_values(run, response, connection)
 
 
 def spool_only(record: Run, flags: Namespace, reason: CommandError) -> DeliveryResult:

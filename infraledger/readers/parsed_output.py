@@ -107,7 +107,8 @@ def _with_unplanned_changes(preview: Plan, logged: Plan) -> Plan:
     if not unplanned:
         return preview
     changes = (*(change for change in preview.changes or () if change.address not in unplanned), *unplanned.values())
-    return replace(preview, hash=None, changes_hash=None, counts=count_changes(changes), changes=changes)
+    happened = replace(preview, hash=None, changes_hash=None, counts=count_changes(changes), changes=changes)
+    return replace(happened, value_source=logged.value_source)
 
 
 def _was_previewed(previewed: Change | None, done: Change) -> bool:

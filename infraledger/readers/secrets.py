@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from urllib.parse import quote, quote_plus
 
-from infraledger.records.credentials import without_credentials
+from infraledger.records.credentials import Span, without_credentials
 
 MASK = "(sensitive value)"
 
@@ -33,6 +33,14 @@ class Secrets:
     def __bool__(self) -> bool:
         return bool(self._values)
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def substring_spans(self, text: str) -> Iterator[Span]:
+        """Leaves out the shortest secrets, such as a `0` that every address range holds as a whole word."""
+        if not self._prefixes.isdisjoint(zip(text, text[1:], text[2:], text[3:])):  # much quicker than `_spans`
+            yield from (span for span in self._spans(text) if span[1] - span[0] >= _MIN_SUBSTRING_LENGTH)
+
     def scrub(self, text: str) -> str:
         """Masks every secret, overlapping ones as one, and drops credentials from URLs."""
         kept: list[str] = []
@@ -43,7 +51,7 @@ class Secrets:
             position = max(position, end)
         return without_credentials("".join(kept) + text[position:])
 
-    def _spans(self, text: str) -> Iterator[tuple[int, int]]:
+    def _spans(self, text: str) -> Iterator[Span]:
         for start in range(len(text)):
             for length in self._lengths.get(text[start : start + _MIN_SUBSTRING_LENGTH], ()):
                 if text[start : start + length] in self._encodings:
@@ -55,6 +63,10 @@ class Secrets:
     @cached_property
     def _encodings(self) -> frozenset[str]:
         return frozenset(encoding for value in self._values for encoding in _encodings_of(value))
+
+    @cached_property
+    def _prefixes(self) -> frozenset[tuple[str, ...]]:
+        return frozenset(map(tuple, self._lengths))
 
     @cached_property
     def _lengths(self) -> dict[str, set[int]]:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
 DROPPED = "…"
+
+Span = tuple[int, int]  # the start and the end of a part of a text
 
 _SECRET_WORD = r"(?:token|secret|passw(?:or)?d|passphrase|credential|signature|(?:api|access|private)[-_]?key)"
 # A script pastes a password into a URL unescaped, so after `name:`, anything but a port may hold `/`, `?` and `#`.
@@ -27,15 +30,32 @@ def without_credentials(text: str) -> str:
     return _LEDGER_TOKEN.sub(DROPPED, text) if "ilt_" in text else text
 
 
+def url_credential_spans(text: str) -> Iterator[Span]:
+    """The parts that `without_credentials` drops."""
+    if "://" in text:
+        yield from ((match.start(), match.end() - 1) for match in _USER_INFO.finditer(text))
+    if "=" in text:
+        yield from _secret_parameter_spans(text)
+    if "ilt_" in text:
+        yield from (match.span() for match in _LEDGER_TOKEN.finditer(text))
+
+
 def _without_secret_parameters(text: str) -> str:
     kept: list[str] = []
     position = 0
+    for start, end in _secret_parameter_spans(text):
+        kept += (text[position:start], DROPPED)
+        position = end
+    return "".join(kept) + text[position:]
+
+
+def _secret_parameter_spans(text: str) -> Iterator[Span]:
+    position = 0
     for parameter in _PARAMETER.finditer(text):
         if parameter.start() >= position and _SECRET_PARAMETER_NAME.search(parameter[1]):
-            kept += (text[position : parameter.end()], DROPPED)
             value = _PARAMETER_VALUE.match(text, parameter.end())
             position = value.end() if value else parameter.end()
-    return "".join(kept) + text[position:]
+            yield parameter.end(), position
 
 
 def repository_name(url: str) -> str:

@@ -1,9 +1,9 @@
-"""What a run meant to change, and what it did. Addresses, actions, names and digests; never values."""
+"""What a run meant to change, and what it did. Addresses, actions, names and digests; its values are sent apart."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from infraledger.records import limits
@@ -22,6 +22,7 @@ from infraledger.records.field_types import (
 )
 from infraledger.records.fields import ListOf, MapOf, Record, optional, required, unknown_fields
 from infraledger.records.json_documents import Json
+from infraledger.records.values import ValueChange
 
 
 class Action(StrEnum):
@@ -141,6 +142,15 @@ def _without_no_ops(changes: tuple[Change, ...]) -> tuple[Change, ...]:
 _CHANGES = ListOf(Change, limits.CHANGES, _without_no_ops)
 
 
+@dataclass(frozen=True, repr=False)
+class ValueSource:
+    """Reads a plan's values when they are wanted, which for most pipelines is never."""
+
+    read: Callable[[], Iterable[ValueChange]]  # nothing in them is hidden yet
+    settings: Mapping[str, object]  # the stack's variables, some of which may be named like a credential
+    secrets: Iterable[str] = ()
+
+
 @dataclass(frozen=True)
 class Plan(Record):
     """What a run meant to change. An absent list is not an empty one."""
@@ -165,6 +175,7 @@ class Plan(Record):
     cut: bool | None = optional(BOOLEAN, "The lists were shortened to fit. Counts and hashes are whole.")
     # The name and value of each variable that looks like a commit's id. Never sent: `commit_variables` is made from it.
     commit_candidates: tuple[tuple[str, str], ...] = field(default=(), compare=False, repr=False)
+    value_source: ValueSource | None = field(default=None, compare=False, repr=False)  # no part of the record
     unknown: Mapping[str, Json] = unknown_fields()
 
     def without_sensitive_digests(self) -> Plan:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import reduce
+from typing import Any, NamedTuple
 
 from infraledger.records import limits
 from infraledger.records.errors import FieldError, FieldPath, RecordError, did_you_mean, quoted
@@ -44,6 +46,13 @@ class ValueChange(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Sensitive:
+    """A value that the tool marks. It is compared, so that its change is noticed, but never shown."""
+
+    value: Any = field(repr=False)
+
+
+@dataclass(frozen=True)
 class RecordedValues(Record):
     """The salted hash of a run's values."""
 
@@ -74,9 +83,23 @@ def child_path(path: str, step: str | int) -> str:
     return f"{path}[{json.dumps(step, ensure_ascii=False)}]"
 
 
+def format_path(steps: Iterable[str | int]) -> str:
+    return reduce(child_path, steps, "")
+
+
 def path_steps(path: str) -> FieldPath:
-    """The inverse of `child_path`."""
+    """The inverse of `format_path`."""
     return tuple(int(index) if index else json.loads(key) if key else name for index, key, name in _STEP.findall(path))
+
+
+def json_in_text(value: object) -> Any:
+    """The object or list that a text holds, as a policy's does. None if it holds none, or an empty one."""
+    if not isinstance(value, str) or value.lstrip()[:1] not in ("{", "[") or len(value) > limits.VALUES_BYTES:
+        return None
+    try:
+        return json.loads(value, parse_float=Decimal, parse_constant=str) or None
+    except (ValueError, ArithmeticError, RecursionError):
+        return None
 
 
 def by_address(changes: Iterable[ValueChange]) -> dict[str, list[ValueChange]]:

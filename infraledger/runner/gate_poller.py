@@ -16,6 +16,7 @@ from infraledger.cli.background import run_in_thread
 from infraledger.cli.errors import BadInputError, CommandError, LedgerUnreachableError
 from infraledger.cli.output import print_info, warn
 from infraledger.client.connection import Connection
+from infraledger.client.record_delivery import send_values_if_asked
 from infraledger.client.record_limits import truncate_to_limits
 from infraledger.client.responses import RecordResponse, get_objects, get_text
 from infraledger.readers.parsed_output import ParsedOutput
@@ -199,7 +200,10 @@ class GatePoller:
     def _send(self, request: GateRequest) -> GateResponse:
         run = self._lookup.with_results(request.run)
         self._lookup.send_approvals()
-        return GateResponse.read(self._connection.post("gate", canonical_json(truncate_to_limits(run)).encode()))
+        response = GateResponse.read(self._connection.post("gate", canonical_json(truncate_to_limits(run)).encode()))
+        if not response.allowed:  # for its approver. An apply that may begin is not kept waiting.
+            send_values_if_asked(run, response.document, self._connection)
+        return response
 
     def _tolerate_outage(self, failure: LedgerUnreachableError, *, is_last: bool) -> None:
         self._outage_began = self._outage_began or time.monotonic()

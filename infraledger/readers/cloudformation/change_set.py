@@ -10,9 +10,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
+from functools import partial
 
 from infraledger.readers.change_lists import check_completeness
 from infraledger.readers.cloudformation.stack_events import NESTED_STACK, TOOL
+from infraledger.readers.cloudformation.values import CHANGE_SET_UNKNOWN, NO_ECHO, TRUNCATED, context_values
 from infraledger.readers.diagnostics import Diagnostic, mask_possible_secrets
 from infraledger.readers.digests import (
     Digester,
@@ -33,8 +35,9 @@ from infraledger.readers.json_fields import (
     texts_at,
 )
 from infraledger.readers.parsed_output import ParsedOutput, ReadOptions, with_result
-from infraledger.records.plans import Action, Change, Plan
+from infraledger.records.plans import Action, Change, Plan, ValueSource
 from infraledger.records.runs import Phase, Status
+from infraledger.records.values import ValueChange
 
 _ACTIONS = {
     "Add": Action.CREATE,
@@ -44,8 +47,7 @@ _ACTIONS = {
 }
 _NOTHING_TO_DO = ("didn't contain changes", "No updates are to be performed")
 _INCOMPLETE = re.compile(r"\[WARN\]|incomplete", re.IGNORECASE)
-_UNKNOWN = "{{changeSet:KNOWN_AFTER_APPLY}}"
-_HIDDEN = (_UNKNOWN, "****", "(Truncated-Signature)")
+_HIDDEN = (CHANGE_SET_UNKNOWN, NO_ECHO, TRUNCATED)
 _UNSTABLE_FIELDS = ("ExecutionStatus", "ResponseMetadata", "NextToken")
 
 Pages = Sequence[Object]
@@ -71,10 +73,17 @@ def read(source: InputFile, options: ReadOptions) -> ParsedOutput:
         changes=changes,
         volatile=options.volatile,
     )
+    if any("BeforeContext" in resource or "AfterContext" in resource for _, resource in listed):
+        plan = replace(plan, value_source=ValueSource(partial(_value_changes, changes, listed), _parameters(root[0])))
     plan = with_variable_digests(plan, _parameters(root[0]), options.digest_key)
     # A change set that was created and lists no resource changes something else: outputs, parameters or tags.
     plan, warnings = check_completeness(plan, tool_says_empty=_reports_no_changes(root[0]), gaps=_gaps(listed, sets))
     return replace(parsed, plan=plan, warnings=tuple(map(source.message, warnings)))
+
+
+def _value_changes(changes: Sequence[Change], listed: Sequence[tuple[str, Object]]) -> Iterator[ValueChange]:
+    for change, (_, resource) in zip(changes, listed):
+        yield from context_values(change, _context(resource, "BeforeContext"), _context(resource, "AfterContext"))
 
 
 def _parameters(page: Object) -> Object:
@@ -177,14 +186,10 @@ def _attribute_names(targets: Sequence[Object]) -> tuple[str, ...]:
 
 def _with_digest(change: Change, resource: Object, options: ReadOptions) -> Change:
     """Values are present only with --include-property-values. Without them the change gets no digest."""
-    context = text_at(resource, "AfterContext")
-    if context is None and resource.get("Action") != "Remove":
+    members = _context(resource, "AfterContext")
+    if members is None and resource.get("Action") != "Remove":
         return replace(change, not_compared=change.attributes or ())
-    after, digester = _parse_context(context or "{}"), Digester(options.digest_key)
-    members = {
-        **{name: value for name, value in after.items() if name != "Properties"},
-        **object_at(after, "Properties"),
-    }
+    members, digester = members or {}, Digester(options.digest_key)
     values = {
         name: digester.encode(value)
         for name, value in members.items()
@@ -192,15 +197,18 @@ def _with_digest(change: Change, resource: Object, options: ReadOptions) -> Chan
     }
     left_out = (name for name in members if name not in values or any(mark in values[name] for mark in _HIDDEN))
     digest = digester.digest({"action": digester.encode(change.action), "values": encode_object(values)})
-    unknown = tuple(sorted(name for name, encoded in values.items() if _UNKNOWN in encoded))
+    unknown = tuple(sorted(name for name, encoded in values.items() if CHANGE_SET_UNKNOWN in encoded))
     return replace(change, digest=digest, not_compared=tuple(sorted(left_out)), configured_unknown=unknown)
 
 
-def _parse_context(context: str) -> Object:
+def _context(resource: Object, name: str) -> Object | None:
+    """The resource's properties, together with its other attributes, such as `DeletionPolicy`."""
+    if (context := text_at(resource, name)) is None:
+        return None
     try:
         document = json.loads(context, parse_float=Decimal, parse_constant=str)
     except (ValueError, ArithmeticError):
         document = None
     if not isinstance(document, dict):
-        raise FormatError("“AfterContext” does not hold a JSON object")
-    return document
+        raise FormatError(f"“{name}” does not hold a JSON object")
+    return {key: value for key, value in document.items() if key != "Properties"} | object_at(document, "Properties")

@@ -21,12 +21,11 @@ from infraledger.readers.json_fields import (
 from infraledger.readers.log_lines import without_colour
 from infraledger.readers.parsed_output import ParsedOutput, ReadOptions
 from infraledger.readers.pulumi.operation_model import BLOCKING_LEVELS, PulumiOperation, action_of, top_level_attributes
+from infraledger.readers.pulumi.values import PULUMI_UNKNOWN, StepValues, is_secret
 from infraledger.records.addresses import short_pulumi_name
-from infraledger.records.plans import Action, Change
+from infraledger.records.plans import Action, Change, ValueSource
 from infraledger.records.runs import Status
 
-_UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"
-_SIGNATURE, _SECRET = "4dabf18193072939515e22adb298388d", "1b47061264138c4ac30d75fd1eb44270"
 _DEFAULTS = "__defaults"  # names what the provider filled in, such as a name with a random suffix
 
 _COLOUR = re.compile(r"<\{%[^%]*%\}>")
@@ -67,12 +66,12 @@ def _change_with_digest(step: Object, options: ReadOptions) -> Change:
 def _contains_unknown(value: Value) -> bool:
     if isinstance(value, (dict, list)):
         return any(map(_contains_unknown, value.values() if isinstance(value, dict) else value))
-    return value == _UNKNOWN
+    return value == PULUMI_UNKNOWN
 
 
 def _encode(value: Value, digester: Digester) -> str:
     """Pulumi blanks a secret before it prints, so even a keyed digest cannot cover one."""
-    if value in (_UNKNOWN, "[secret]") or (isinstance(value, dict) and value.get(_SIGNATURE) == _SECRET):
+    if value == PULUMI_UNKNOWN or is_secret(value):
         return digester.encode(None, unknown=True)
     if isinstance(value, dict):
         return encode_object({name: _encode(member, digester) for name, member in _without_defaults(value).items()})
@@ -99,13 +98,17 @@ def read_preview(source: InputFile, options: ReadOptions) -> ParsedOutput:
     operation = _new_preview(previews, options)
     for step in objects_at(previews[0], "steps"):
         operation.add_step(
-            required_text_at(step, "urn"), required_text_at(step, "op"), _change_with_digest(step, options)
+            required_text_at(step, "urn"),
+            required_text_at(step, "op"),
+            _change_with_digest(step, options),
+            values=StepValues(step),
         )
     for diagnostic in objects_at(previews[0], "diagnostics"):
         _add_diagnostic(operation, diagnostic)
+    config = object_at(previews[0], "config")
     if "changeSummary" in previews[0]:
         operation.summary = _summary_counts(object_at(previews[0], "changeSummary"))
-    return _with_config(operation.parsed_output(source), object_at(previews[0], "config"), options)
+    return _with_config(_with_values(operation, source, config), config, options)
 
 
 def recognises_events(source: InputFile) -> bool:
@@ -126,7 +129,13 @@ def read_events(source: InputFile, options: ReadOptions) -> ParsedOutput:
     if not planning and operation.summary is not None and _has_unfinished_steps(operation, events):
         operation.stopped = operation.stopped or Status.CANCELLED
     config = object_at(next((event for event in events if "preludeEvent" in event), {}), "preludeEvent", "config")
-    return _with_config(operation.parsed_output(source), config if planning else {}, options)
+    return _with_config(_with_values(operation, source, config), config if planning else {}, options)
+
+
+def _with_values(operation: PulumiOperation, source: InputFile, config: Object) -> ParsedOutput:
+    parsed = operation.parsed_output(source)
+    values = ValueSource(operation.value_changes, config)
+    return replace(parsed, plan=parsed.plan and replace(parsed.plan, value_source=values))
 
 
 def _with_config(parsed: ParsedOutput, config: Object, options: ReadOptions) -> ParsedOutput:
@@ -174,7 +183,7 @@ def _add_event(operation: PulumiOperation, event: Object, options: ReadOptions) 
     if step := object_at(event, "resourcePreEvent", "metadata"):
         # An update knows the values that its preview could not, so its digests would never equal the preview's.
         change = _change_with_digest(step, options) if operation.is_preview else _change(step)
-        operation.add_step(required_text_at(step, "urn"), required_text_at(step, "op"), change)
+        operation.add_step(required_text_at(step, "urn"), required_text_at(step, "op"), change, values=StepValues(step))
     elif step := object_at(event, "resOutputsEvent", "metadata"):
         resource, op = operation.resources.get(required_text_at(step, "urn")), required_text_at(step, "op")
         if resource and op in resource.steps:
@@ -205,11 +214,11 @@ def _add_refreshes(operation: PulumiOperation, events: Sequence[Object], options
             refreshing.remove(urn)
             op = required_text_at(step, "op")
             if only_refreshes:
-                operation.add_step(
-                    urn, op, _change_with_digest(step, options) if operation.is_preview else _change(step), done=True
-                )
+                change = _change_with_digest(step, options) if operation.is_preview else _change(step)
+                operation.add_step(urn, op, change, done=True, values=StepValues(step, is_refresh=True))
             elif op in ("update", "delete"):
                 operation.drift.append(_change(step))
+                operation.drift_values.append(StepValues(step, is_refresh=True))
 
 
 def _has_unfinished_steps(operation: PulumiOperation, events: Sequence[Object]) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from infraledger.readers.change_lists import check_completeness
@@ -12,9 +12,11 @@ from infraledger.readers.digests import changes_hash
 from infraledger.readers.input_file import InputFile
 from infraledger.readers.outcomes import ReportedProgress
 from infraledger.readers.parsed_output import ParsedOutput, with_result
+from infraledger.readers.pulumi.values import StepValues
 from infraledger.records.errors import quoted
 from infraledger.records.plans import Action, Change, ChangeOutcome, Counts, Plan
 from infraledger.records.runs import Phase, Status, Tool
+from infraledger.records.values import ValueChange
 
 _ACTIONS = {
     **dict.fromkeys(("create-replacement", "delete-replaced", "import-replacement"), Action.REPLACE.value),
@@ -35,6 +37,7 @@ class ResourceSteps:
     change: Change
     steps: dict[str, bool] = field(default_factory=dict)  # whether each has finished
     failed: bool = False
+    values: StepValues | None = None
 
     @property
     def is_done(self) -> bool:
@@ -49,6 +52,7 @@ class PulumiOperation:
     resources: dict[str, ResourceSteps] = field(default_factory=dict)  # by URN, or by address where there is none
     summary: dict[str, int] | None = None  # by operation
     drift: list[Change] = field(default_factory=list)  # what --refresh found before the steps
+    drift_values: list[StepValues] = field(default_factory=list)  # for each of `drift`, if read from JSON
     gaps: list[str] = field(default_factory=list)  # why the steps may not name every change
     errors: list[Diagnostic] = field(default_factory=list)
     stopped: Status | None = None
@@ -56,15 +60,23 @@ class PulumiOperation:
     digest_scheme: str | None = None
     volatile: tuple[str, ...] = ()
 
-    def add_step(self, identity: str, op: str, change: Change, *, done: bool = False) -> None:
+    def add_step(
+        self, identity: str, op: str, change: Change, *, done: bool = False, values: StepValues | None = None
+    ) -> None:
         """The three steps of a replacement are one change, and only some of them name its attributes."""
         if op in _NO_CHANGE or _DEFAULT_PROVIDER.match(change.address):
             return
         change = replace(change, action=action_of(op))
-        resource = self.resources.setdefault(identity, ResourceSteps(change))
+        resource = self.resources.setdefault(identity, ResourceSteps(change, values=values))
         if op != "delete-replaced" and (change.attributes or not resource.change.attributes):
-            resource.change = change
+            resource.change, resource.values = change, values
         resource.steps[op] = done
+
+    def value_changes(self) -> Iterator[ValueChange]:
+        for resource in self.resources.values():
+            yield from resource.values.changes(resource.change) if resource.values else ()
+        for change, values in zip(self.drift, self.drift_values):
+            yield from values.changes(change, drift=True)
 
     def add_error(self, message: str, place: str | None = None) -> None:
         """Providers quote values anywhere in a message, and nothing says which are secret."""

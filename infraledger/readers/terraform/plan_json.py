@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from infraledger.readers.change_lists import check_completeness, with_volatile_drift_ignored
 from infraledger.readers.digests import Digester, changes_hash, sha256
@@ -16,6 +17,7 @@ from infraledger.readers.terraform.changes import ChangeReader
 from infraledger.readers.terraform.drift import SchemaLoader, drift_changes, with_side_effects_ignored
 from infraledger.readers.terraform.references import state_resources
 from infraledger.readers.terraform.sensitive import RootVariables, SensitiveValues
+from infraledger.readers.terraform.values import value_source
 from infraledger.records.errors import quoted
 from infraledger.records.plans import Change, Plan, count_changes
 from infraledger.records.runs import Phase, Status, Tool
@@ -60,6 +62,8 @@ def read(source: InputFile, options: ReadOptions, load_schemas: SchemaLoader = d
         plan, cut_because = check_completeness(plan, tool_says_empty=not changes, gaps=_gaps(document))
         warnings += cut_because
     secrets = sensitive.secrets()
+    if _marks_secrets(document, resources):
+        plan = replace(plan, value_source=value_source(plan, document, secrets))
     return ParsedOutput(
         plan,
         tool=_tool(document),
@@ -69,6 +73,12 @@ def read(source: InputFile, options: ReadOptions, load_schemas: SchemaLoader = d
         reads_state=remote_state_keys(document, secrets),
         secrets=secrets,
     )
+
+
+def _marks_secrets(document: Object, resources: list[Object]) -> bool:
+    """Before Terraform 0.15, a plan's JSON does not say which attributes are sensitive."""
+    is_first_format = _version(document, "format_version") == (0, 1)
+    return not is_first_format or any("after_sensitive" in object_at(resource, "change") for resource in resources)
 
 
 def _gaps(document: Object) -> Iterator[str]:
