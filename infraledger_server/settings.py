@@ -177,6 +177,7 @@ CELERY_BEAT_SCHEDULE = {
     "check the log if due": {"task": "ledger.tasks.check_the_log", "schedule": 30, "options": {"expires": 30}},
     "sweep the outbox": {"task": "ledger.tasks.sweep_outbox", "schedule": 5, "options": {"expires": 30}},
     "sweep the sign-ins": {"task": "ledger.tasks.sweep_sign_ins", "schedule": 3600, "options": {"expires": 3600}},
+    "sweep the values": {"task": "ledger.tasks.sweep_values", "schedule": 60, "options": {"expires": 60}},
     "tidy the outbox": {"task": "ledger.tasks.tidy_outbox", "schedule": 3600, "options": {"expires": 3600}},
 }
 

@@ -15,6 +15,7 @@ from ledger.api.views import ApiView, body_record
 from ledger.gate.actions import evaluate_gate
 from ledger.gate.api import plan_url
 from ledger.incidents.memories import memories_of_run, memory_documents
+from ledger.values.actions import values_request
 
 _RESPONSE_SCHEMA: JsonObject = {
     "allOf": [
@@ -48,5 +49,6 @@ class GateView(ApiView):
                 "approval_url": run.plan_hash and plan_url(request, plan_id(run.stack, run.environment, run.plan_hash)),
                 "memories": memory_documents(request, memories_of_run(caller(request), result.assessment)),
                 **receipt_fields(result.appended, parsed.warnings),
+                **values_request(caller(request), result.appended.entry.subject, result.assessment),
             }
         )

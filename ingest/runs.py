@@ -32,6 +32,7 @@ from ledger.incidents.memories import memories_of_run, memory_documents
 from ledger.runs.actions import RecordRunResult, authorize_record, import_runs, record_attachment, record_runs
 from ledger.runs.api import RunListView, run_url
 from ledger.runs.history_bounds import history_bounds_for
+from ledger.values.actions import values_request
 
 R = TypeVar("R", bound=Record)
 
@@ -190,6 +191,7 @@ def _run_response(request: Request, parsed: Parsed[Run], recorded: RecordRunResu
         **receipt_fields(recorded.placed, parsed.warnings),
         "url": run_url(request, recorded.assessment.run.id),
         **verdict_fields(recorded.assessment),
+        **values_request(caller(request), recorded.assessment.run.id, recorded.assessment),
     }
 
 

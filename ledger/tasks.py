@@ -14,6 +14,7 @@ from ledger.forges import lookup_cache
 from ledger.integrity.daily_check import check_if_due
 from ledger.outbox import jobs as outbox_jobs
 from ledger.outbox.models import OutboxJob
+from ledger.values.expiry import expire_values
 from ledger.web.submissions import delete_expired_submissions
 from ledger.web.unsent_forms import delete_expired_forms
 
@@ -70,6 +71,11 @@ def sweep_sign_ins() -> None:
     delete_expired_attempts(now)
     delete_expired_submissions(now)
     delete_expired_forms(now)
+
+
+@shared_task  # type: ignore[untyped-decorator]
+def sweep_values() -> None:
+    expire_values(timezone.now())
 
 
 @signals.worker_shutting_down.connect  # type: ignore[untyped-decorator]

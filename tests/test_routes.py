@@ -27,7 +27,7 @@ ALLOWED = {
     "api-imports": {"POST": ADMINS},
     "api-attachments": {"POST": RECORDERS},
     "api-run": {"GET": PEOPLE},
-    "api-values": {"GET": PEOPLE, "POST": RECORDERS},
+    "api-values": {"GET": PEOPLE, "POST": RECORDERS, "DELETE": ADMINS},
     "api-approvals": {"POST": RECORDERS},
     "api-approvals-batch": {"POST": RECORDERS},
     "api-gate": {"POST": RECORDERS},

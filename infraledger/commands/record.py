@@ -45,7 +45,8 @@ T = TypeVar("T")
 _NEVER_STARTED = ParsedOutput(result=Result(errors=(NEVER_STARTED,)), status=Status.BLOCKED)
 _ABOUT = """\
 Records a run from the files that it left: a plan, a log, policy results, a cost. The files stay on this
-machine. What is sent is addresses, actions, names of attributes and digests, never values.
+machine. What is sent is addresses, actions, names of attributes and digests; values only where the
+rules set record_values, and then without secrets.
 After --, name the tofu or terraform command that made them. It is not run again: its flags, such as
 -target, and its folder's state are recorded, and that program reads the saved plan."""
 _EXAMPLES = """\

@@ -69,6 +69,11 @@ max_waiver = "90d"
 # drift_check_every = "24h"
 # Attributes that may change outside the pipeline, as globs of ADDRESS.ATTRIBUTE.
 # ignore_drift = ["*aws_autoscaling_group.*.desired_capacity"]
+# Show approvers each value before and after, such as 10.0.0.0/8 to 0.0.0.0/0. Secrets are hidden.
+# record_values = true
+# More values to hide, as globs of ADDRESS.PATH, and how long the ledger keeps the rest.
+# hide_values = ["aws_lambda_function.*.environment"]
+# keep_values = "400d"
 # freezes = [{ from = 2030-12-20T00:00:00Z, until = 2031-01-04T00:00:00Z, reason = "Holidays" }]
 
 # A riskier change takes more approvals. Any one of the conditions is enough.

@@ -8,7 +8,7 @@ from datetime import datetime
 
 from infraledger.ci.origin import RunOrigin
 from infraledger.doctor.check import CheckStatus, DoctorCheck
-from infraledger.records.rules import PlanReview, Requirements, TrustLevel
+from infraledger.records.rules import DEFAULT_KEEP_VALUES, PlanReview, Requirements, TrustLevel
 from infraledger.records.times import format_duration, format_time
 
 
@@ -29,7 +29,18 @@ def verdict_checks(
         yield DoctorCheck("rules", CheckStatus.FAIL, detail, fix)
         return
     yield DoctorCheck("rules", CheckStatus.OK, f"Applies to {environment} are judged.")
-    for check in (_approvals, _author, _plan_review, _full_review, _policies, _gate, _promotion, _freezes, _drift):
+    for check in (
+        _approvals,
+        _author,
+        _plan_review,
+        _full_review,
+        _policies,
+        _gate,
+        _promotion,
+        _freezes,
+        _drift,
+        _values,
+    ):
         yield from check(needs, capabilities)
 
 
@@ -121,3 +132,13 @@ def _drift(needs: Requirements, capabilities: PipelineCapabilities) -> Iterator[
     if needs.drift_check_every:
         detail = f"It must be checked every {format_duration(needs.drift_check_every)}."
         yield DoctorCheck("drift", CheckStatus.NOTE, detail, "Schedule: infraledger run --phase drift -- tofu plan")
+
+
+def _values(needs: Requirements, capabilities: PipelineCapabilities) -> Iterator[DoctorCheck]:
+    if needs.record_values:
+        kept_for = format_duration(needs.keep_values or DEFAULT_KEEP_VALUES)
+        detail = f"A saved plan's values are sent without their secrets, and kept for {kept_for}."
+        yield DoctorCheck("values", CheckStatus.OK, detail)
+    else:
+        fix = "To show them, add `record_values = true` to this environment's rules."
+        yield DoctorCheck("values", CheckStatus.NOTE, "None are sent, so approvers see only attributes' names.", fix)

@@ -22,6 +22,8 @@ from infraledger.records.field_types import (
 from infraledger.records.fields import ListOf, MapOf, Record, optional, required, unknown_fields
 from infraledger.records.json_documents import Json
 
+DEFAULT_KEEP_VALUES = timedelta(days=400)
+
 _NAMES = ListOf(TEXT)
 _GLOBS = ListOf(LOWER_CASE)
 
@@ -109,9 +111,10 @@ class Requirements(Record):
     promote_from: str | None = optional(ENVIRONMENT)
     drift_check_every: timedelta | None = optional(DURATION)
     ignore_drift: tuple[str, ...] = optional(_NAMES, "Globs of ADDRESS.ATTRIBUTE.", default=())
-    record_values: bool = optional(BOOLEAN, default=False)
+    # None when unset: a default would be dumped into the reports of older bundles, which would then not verify.
+    record_values: bool | None = optional(BOOLEAN)
     hide_values: tuple[str, ...] = optional(_NAMES, "Globs of ADDRESS.PATH.", default=())
-    keep_values: timedelta = optional(DURATION, default=timedelta(days=400))
+    keep_values: timedelta | None = optional(DURATION, "Absent means 400 days.")
     freezes: tuple[Freeze, ...] = optional(ListOf(Freeze), default=())
     full_review: FullReview | None = optional(FullReview)
     break_glass: BreakGlassRules = optional(BreakGlassRules, default=BreakGlassRules())

@@ -1,5 +1,6 @@
-"""Rehashes the whole log, follows its keys, and compares the projections with it. Changes nothing."""
+"""Rehashes the whole log, follows its keys, and compares the projections and the values with it. Changes nothing."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from django.db import connection, transaction
@@ -22,6 +23,9 @@ from ledger.log.models import LogEntry
 from ledger.log.signing_keys import KeyringSnapshot
 from ledger.projections.replay import ProgressCallback, check_projections, no_progress
 from ledger.runs.models import RunRow
+from ledger.values.integrity import ValuesChecker
+
+_EntryCallback = Callable[[Entry[Record]], None]
 
 
 @dataclass(frozen=True)
@@ -38,18 +42,22 @@ def check_integrity(progress: ProgressCallback = no_progress) -> IntegrityCheckR
         if outermost:
             connection.cursor().execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
         head = current_frontier()
-        check_signed_log(head, snapshot, progress)
+        values = ValuesChecker()
+        check_signed_log(head, snapshot, progress, values.add)
+        values.finish(head.size)
         return IntegrityCheckResult(head.size, check_projections(head.size, progress)[RunRow])
 
 
-def check_signed_log(head: Frontier, snapshot: KeyringSnapshot, progress: ProgressCallback) -> TrustedKeys:
+def check_signed_log(
+    head: Frontier, snapshot: KeyringSnapshot, progress: ProgressCallback, on_entry: _EntryCallback | None = None
+) -> TrustedKeys:
     """Checks the entries and the keys, without the projections."""
     if head.size < (signed := snapshot.checkpoint.size) and not LogEntry.objects.filter(index=head.size).exists():
         advice = "Restore a newer backup, or see “infraledger-server recover --help”."
         raise LogCorruptError(
             head.size, f"It is missing: the log ends before it, and {signed:,} entries were signed. {advice}"
         )
-    keys = check_log(head, snapshot.checkpoint, progress) or TrustedKeys(snapshot.signer.verifier)
+    keys = check_log(head, snapshot.checkpoint, progress, on_entry) or TrustedKeys(snapshot.signer.verifier)
     _check_signature(snapshot, keys)
     return keys
 
@@ -88,7 +96,9 @@ def _keys_after(entry: Entry[Record], keys: TrustedKeys | None, before: Frontier
     return keys
 
 
-def check_log(head: Frontier, signed: Checkpoint, progress: ProgressCallback) -> TrustedKeys | None:
+def check_log(
+    head: Frontier, signed: Checkpoint, progress: ProgressCallback, on_entry: _EntryCallback | None = None
+) -> TrustedKeys | None:
     """Checks the entries alone. Returns the keys that they name, or None for an empty log."""
     frontier, received_at, keys, replaced = Frontier(), EPOCH, None, ReplacementChecker()
     progress("Hashing entries", 0, head.size)
@@ -100,6 +110,8 @@ def check_log(head: Frontier, signed: Checkpoint, progress: ProgressCallback) ->
                 raise LogCorruptError(stored.index, "Its envelope is not the one that was hashed into the tree.")
             entry = stored.read()
             replaced.add(stored, entry)
+            if on_entry:
+                on_entry(entry)
             envelope, keys = entry.envelope, _keys_after(entry, keys, before)
             if envelope.received_at < received_at:
                 raise LogCorruptError(stored.index, "It was received before the entry that precedes it.")

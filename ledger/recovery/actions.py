@@ -28,6 +28,7 @@ from ledger.recovery.signed_checkpoints import (
     largest_checkpoint,
     require_consistent,
 )
+from ledger.values.integrity import replay_values
 
 
 @dataclass
@@ -100,6 +101,7 @@ def _check_and_replay(start: int, progress: ProgressCallback) -> tuple[TrustedKe
         raise InvalidRequestError(
             f"The log would not be sound with those entries, so none was taken back. {error}"
         ) from None
+    replay_values(entries_since(start))
     manual_steps = replay_access_changes(entries_since(start))
     rebuild(progress)
     return keys, manual_steps

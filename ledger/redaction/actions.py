@@ -40,6 +40,7 @@ from ledger.redaction.replacements import (
     within_limit,
 )
 from ledger.runs.projection import RunSubject
+from ledger.values.masking import replace_with_masked, values_containing
 
 MIN_TEXT_LENGTH, MAX_TEXT_LENGTH = 3, 20_000
 
@@ -58,12 +59,12 @@ def request_by_id(reader: Principal, request_id: str) -> RedactionRequest:
 
 
 def propose(by: Principal, proposal: RedactionProposal) -> RedactionRequest:
-    """Reads the whole log, without the append lock. Only a trace of the text is stored."""
+    """Reads the whole log and all values, without the append lock. Only a trace of the text is stored."""
     by.require(Permission.ADMINISTER)
     if errors := list(_proposal_errors(proposal)):
         raise RecordError(errors)
     mask, size = Mask.new(proposal.text), current_frontier().size
-    summary = SearchSummary(mask, within_limit(search(mask, 0, size)))
+    summary = SearchSummary(mask, within_limit(search(mask, 0, size)), values_containing(mask))
     request = RedactionRequest(
         reason=storable(Masks.in_force()(proposal.reason)),
         proposer_id=by.id,
@@ -100,7 +101,7 @@ def confirm(by: Principal, request_id: str) -> AppendedEntry:
             f"{request.proposer.username} proposed this, and is no longer an admin. Propose it again."
         )
     confirmation = _Confirmation(by, request)
-    [appended] = append_under_lock(confirmation.make_drafts, after_write=confirmation.apply).entries
+    *_, appended = append_under_lock(confirmation.make_drafts, after_write=confirmation.apply).entries
     return replace(appended, warnings=tuple(confirmation.warnings))
 
 
@@ -113,6 +114,7 @@ class _Confirmation:
         self._searched = current_frontier().size
         since = search(self._mask, request.searched, self._searched)
         self._indexes = {*request.entries, *(entry.old.index for entry in since)}
+        self._values = values_containing(self._mask, request.searched, among=request.entries)
         self._changed: Sequence[MaskedEntry] = ()
         self._dependents: set[Subject] = set()
         self.warnings: list[str] = []
@@ -121,19 +123,21 @@ class _Confirmation:
         request, mask = _lock_pending(self._request), self._mask
         self._indexes.update(entry.old.index for entry in search(mask, self._searched, context.next_index))
         found = list(within_limit(search_among(mask, self._indexes)))
-        self.warnings = SearchSummary(mask, found).warnings()
+        values = values_containing(mask, self._searched, among=self._values)
+        self.warnings = SearchSummary(mask, found, values).warnings()
         masked = [entry for entry in found if entry.masked]
         subjects = subjects_that_read([entry.old for entry in masked])
         runs = [subject.id for subject in subjects if subject.type_code == RunSubject.code]
         self._changed = with_dependent_entries(masked, runs, mask)
         self._dependents = subjects_that_read([entry.old for entry in self._changed])
         self._outcomes_before = cleanup.assessment_outcomes(self._dependents)
-        self._mark_confirmed(request, context)
         replacements = tuple(map(replacement_of, self._changed))
         reason, proposer = mask(request.reason), mask(request.proposer.username)
         record = Redaction(reason, proposer, request.proposed_at, mask.pseudonym, replacements, mask.encrypted_trace)
         sender = replace(self._by, context=RecordMasker(mask).context(self._by.context))
-        return [Draft(sender, record, str(request.id))]
+        masked_values = replace_with_masked(sender, values, mask, context.next_index)
+        self._mark_confirmed(request, context, context.next_index + len(masked_values))
+        return [*masked_values, Draft(sender, record, str(request.id))]  # log_redact() reads the last entry
 
     def apply(self) -> None:
         connection.cursor().execute("SELECT log_redact()")
@@ -144,10 +148,10 @@ class _Confirmation:
         cleanup.mask_operational_rows(self._mask)
         discard_stored_exports()
 
-    def _mark_confirmed(self, request: RedactionRequest, context: AppendContext) -> None:
-        request.state, request.index = _State.CONFIRMED, context.next_index
+    def _mark_confirmed(self, request: RedactionRequest, context: AppendContext, index: int) -> None:
+        request.state, request.index = _State.CONFIRMED, index
         request.settler_id, request.settled_at = self._by.id, context.now
-        request.entries = [entry.old.index for entry in self._changed]
+        request.entries = [*(entry.old.index for entry in self._changed), *range(context.next_index, index)]
         request.warnings = [storable(warning) for warning in self.warnings]
         request.save()
 

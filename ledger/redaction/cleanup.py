@@ -19,6 +19,7 @@ from ledger.projections.dependencies import Subject
 from ledger.projections.update import delete_dependencies, reassess, replace_entry_rows
 from ledger.redaction.replacements import MaskedEntry
 from ledger.runs.models import ResourceAddress, RunResource, RunRow, SearchTerm
+from ledger.values.models import RunValues
 from ledger.waivers.models import WaiverRow
 
 _UNMASKED_FIELDS = TARGET_FIELDS | {
@@ -79,7 +80,8 @@ def operational_changes(mask: Mask, *tables: type[Model]) -> Iterator[tuple[Mode
 
 def _operational_tables() -> list[type[Model]]:
     tables = apps.get_app_config("ledger").get_models()
-    return [table for table in tables if table not in registry.TABLES and not table._meta.db_table.startswith("log_")]
+    masked_otherwise = (*registry.TABLES, RunValues)
+    return [table for table in tables if table not in masked_otherwise and not table._meta.db_table.startswith("log_")]
 
 
 def _is_free_text(column: "models.Field[Any, Any]") -> bool:

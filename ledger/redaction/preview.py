@@ -11,6 +11,7 @@ from infraledger.records.notes import Note
 from infraledger.records.redactions import Redaction
 from infraledger.records.rules import Rules
 from infraledger.records.runs import Run
+from infraledger.records.values import RecordedValues
 from ledger.accounts.errors import InvalidRequestError
 from ledger.accounts.models import User
 from ledger.alerts.models import AlertRule
@@ -20,6 +21,7 @@ from ledger.log.models import RedactionRequest
 from ledger.redaction.cleanup import operational_changes
 from ledger.redaction.replacements import MaskedEntry, mask_entry
 from ledger.senders.models import Issuer, Sender, TrustRule
+from ledger.values.masking import places_of_pseudonym
 
 MAX_EXCERPTS = 5
 _EXCERPT_CONTEXT = 60
@@ -28,13 +30,15 @@ _EXCERPT_CONTEXT = 60
 class SearchSummary:
     """Summarizes a search, and refuses one that cannot become a redaction."""
 
-    def __init__(self, mask: Mask, found: Iterable[MaskedEntry]) -> None:
+    def __init__(self, mask: Mask, found: Iterable[MaskedEntry], values: Iterable[int]) -> None:
+        """`values` are the entries whose values hold the text."""
         self._mask = mask
         self.entries: list[int] = []
         self._targets: set[str] = set()
         self._others: set[str] = set()
         for entry in found:
             self._add(entry)
+        self.entries = sorted({*self.entries, *values})
         if not self.entries:
             nowhere = "No entry holds this text. It is matched whole and in any letter case, and is not a glob."
             raise InvalidRequestError(
@@ -100,17 +104,20 @@ class EntryPreview:
 def preview(request: RedactionRequest, indexes: Sequence[int]) -> list[EntryPreview]:
     entries = sorted((entry.read() for entry in entries_at(indexes)), key=lambda entry: entry.index)
     mask = Mask.of(request) if entries else None
-    return [_preview_entry(mask_entry(entry, mask), request.pseudonym) for entry in entries if mask]
+    return [_preview_entry(mask_entry(entry, mask), mask) for entry in entries if mask]
 
 
-def _preview_entry(masked_entry: MaskedEntry, pseudonym: str) -> EntryPreview:
+def _preview_entry(masked_entry: MaskedEntry, mask: Mask) -> EntryPreview:
     """Looks for the pseudonym in the masked entry, which works as well after the redaction as before."""
+    pseudonym = mask.pseudonym
     entry, finder = masked_entry.new, RecordMasker(lambda text: f"{text} " if pseudonym in text.lower() else text)
     finder.record(replace(entry.record, replacements=()) if isinstance(entry.record, Redaction) else entry.record)
     finder.context(entry.context)
-    excerpts = [_excerpt(place, pseudonym) for place in finder.masked[:MAX_EXCERPTS]]
-    run = entry.subject if isinstance(entry.record, (Run, Note)) else None
-    return EntryPreview(entry.envelope, run, excerpts, len(finder.masked) - len(excerpts))
+    places, run = finder.masked, entry.subject if isinstance(entry.record, (Run, Note)) else None
+    if isinstance(entry.record, RecordedValues):
+        places, run = [*places, *places_of_pseudonym(entry.index, mask, pseudonym)], entry.record.run
+    excerpts = [_excerpt(place, pseudonym) for place in places[:MAX_EXCERPTS]]
+    return EntryPreview(entry.envelope, run, excerpts, len(places) - len(excerpts))
 
 
 def _excerpt(place: TextMatch, pseudonym: str) -> Excerpt:

@@ -8,6 +8,7 @@ from infraledger.engine.message_formatting import join_names
 from infraledger.engine.rulebook import build_rulebook
 from infraledger.records.quantities import pluralize
 from infraledger.records.rules import (
+    DEFAULT_KEEP_VALUES,
     EnvironmentRules,
     FullReview,
     OutsideChangeRules,
@@ -101,6 +102,10 @@ def _process_lines(requirements: Requirements) -> Iterator[SummaryLine]:
         yield "Drift", f"No more than {in_words(requirements.drift_check_every)} between checks."
     if requirements.ignore_drift:
         yield "Ignored drift", ", ".join(requirements.ignore_drift)
+    if requirements.record_values:
+        hidden = f", and so is {_all_of(requirements.hide_values)}" if requirements.hide_values else ""
+        kept_for = in_words(requirements.keep_values or DEFAULT_KEEP_VALUES)
+        yield "Values", f"Recorded, and kept for {kept_for}. A secret is hidden{hidden}."
     for freeze in requirements.freezes:
         start, end = (local_time(bound, "Y-m-d H:i") for bound in (freeze.from_, freeze.until))
         yield ("Freeze", f"{start} until {end}{f': {freeze.reason}' if freeze.reason else ''}")

@@ -1,20 +1,20 @@
-"""The route that sends and reads a run's values."""
+"""The route that sends, reads and purges a run's values."""
 
 from django.urls import path
-from drf_spectacular.utils import OpenApiResponse, extend_schema
+from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from infraledger.records.errors import RecordError
 from infraledger.records.json_documents import JsonObject, read_json
-from infraledger.records.values import parse_value_changes
+from infraledger.records.values import ValuesDeletion, parse_value_changes
 from ledger.accounts.permissions import Permission
 from ledger.api.authentication import caller
-from ledger.api.responses import receipt_response
+from ledger.api.responses import receipt_fields, receipt_response
 from ledger.api.schema import BOOLEAN, TEXT, component, list_of, object_with, response_schemas
-from ledger.api.views import ApiView, body_text
+from ledger.api.views import ApiView, body_record, body_text
 from ledger.runs.queries import run_details
-from ledger.values.actions import store_values
+from ledger.values.actions import purge_values, store_values
 from ledger.values.queries import ValuesState, values_of_run
 
 _VALUE: JsonObject = {
@@ -34,7 +34,7 @@ _VALUES = object_with(results=list_of(_VALUE), state={**TEXT, "enum": list(map(s
 
 
 class RunValuesView(ApiView):
-    permissions = {"GET": Permission.READ, "POST": Permission.RECORD}
+    permissions = {"GET": Permission.READ, "POST": Permission.RECORD, "DELETE": Permission.ADMINISTER}
 
     @extend_schema(
         operation_id="read_values",
@@ -65,6 +65,19 @@ class RunValuesView(ApiView):
             raise RecordError.for_document("Expected an object with “values”.")
         changes = parse_value_changes(body.get("values"))
         return receipt_response(store_values(caller(request), id, changes, cut=body.get("cut") is True))
+
+    @extend_schema(
+        operation_id="purge_values",
+        summary="Delete a run's values, and the copies that other runs of its plan sent",
+        description='`reason` is required, here or in the body as `{"reason": "…"}`. It stays in the log.',
+        parameters=[OpenApiParameter("reason", str)],
+        responses=response_schemas(
+            {200: OpenApiResponse(component("Placed"), "They are gone, and an entry says so.")}, 400, 401, 403, 404
+        ),
+    )
+    def delete(self, request: Request, id: str) -> Response:
+        parsed = body_record(request, ValuesDeletion, reason=request.query_params.get("reason", ""))
+        return Response(receipt_fields(purge_values(caller(request), id, parsed.record.reason)))
 
 
 urlpatterns = [path("runs/<str:id>/values", RunValuesView.as_view(), name="api-values")]

@@ -16,7 +16,7 @@ class RunValues(models.Model):
     environment = models.TextField()
     plan_hash = models.TextField()
     received_at = models.DateTimeField()
-    deleted_by = models.BigIntegerField(null=True)  # the index of the purge's or the expiry's entry
+    deleted_by = models.BigIntegerField(null=True)  # the index of the deletion's entry; its own, if lost in a restore
 
     salt = models.BinaryField()
     # The salted SHA-256 of each resource's document, by position. So one resource is verified without the others.

@@ -113,6 +113,8 @@ def _verified_part(row: RunValues, entries: Sequence[Entry[Record]], documents: 
     entry = next((entry for entry in of_kind(RecordedValues, entries) if _describes(entry, row)), None)
     if entry is None:
         return Values(ValuesState.ALTERED)
+    if row.deleted_by == row.entry:  # lost in a restore, which the next expiry logs
+        return Values(ValuesState.NOT_RECORDED, (), entry)
     if row.deleted_by is not None:
         for deletion in of_kind(ValuesDeletion, entries):
             if row.entry in deletion.record.entries:

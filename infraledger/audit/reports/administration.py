@@ -1,4 +1,4 @@
-"""The administration report: who changed the rules, users, tokens and keys, and who exported or redacted."""
+"""The administration report: who changed the rules, users, tokens and keys, and who exported, redacted or purged."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from infraledger.records.json_documents import Json, canonical_json
 from infraledger.records.parser import dump
 from infraledger.records.redactions import Redaction
 from infraledger.records.rules import Rules
+from infraledger.records.values import ValuesDeletion
 
 # An entry of these kinds stays in effect until the next one with the same subject.
 _STATEFUL_KINDS = ("rules", "user", "token", "sender", "trust", "channel", "alert-rule", "sign-in")
@@ -47,7 +48,8 @@ class AdministrationReport:
 
     def rows_of(self, entry: Entry[Record]) -> Iterator[AdministrationRow]:
         kind, since = entry.envelope.kind, self._parameters.since
-        if kind in _KINDS and self._parameters.period_contains(entry.received_at):
+        is_purge = isinstance(entry.record, ValuesDeletion) and not entry.record.expired
+        if (kind in _KINDS or is_purge) and self._parameters.period_contains(entry.received_at):
             yield _administration_row(entry, self._rules)
         elif kind in _STATEFUL_KINDS and since and entry.received_at < since:
             self._remember_latest(entry)
