@@ -28,3 +28,11 @@ def record_with_values(ci, values, **fields):
 def send_values(ci, response, values):
     """`response` is that of a run or of the gate."""
     return ci.make(f"/runs/{response['id']}/values", {"values": [value.document() for value in values]})
+
+
+def read_values(reader, response):
+    return reader.get(f"/runs/{response['id']}/values").json()
+
+
+def purge(admin, response, reason="A secret was not marked"):
+    return admin.client.delete(f"/api/v1/runs/{response['id']}/values", {"reason": reason}, "application/json")
