@@ -4,6 +4,7 @@ Each reading has its own process, so that its peak memory can be measured: `pyth
 """
 
 import json
+import re
 import subprocess
 import sys
 import time
@@ -14,7 +15,9 @@ from typing import Any, NamedTuple
 
 from bench.client import BenchmarkError
 from bench.table import ResultRow, SkippedError, ratio_row
+from infraledger.client.value_delivery import values_request
 from infraledger.readers.formats import read_plan
+from infraledger.records.plans import Plan
 
 _SAMPLES = Path(__file__).parent.parent / "tests" / "samples"
 # Every resource changes, which is the most work for the reader. The AWS ones are created, replaced and destroyed.
@@ -51,6 +54,14 @@ def plan_of(resources: int, samples: Sequence[str]) -> str:
     return json.dumps(plans[0], separators=(",", ":"))
 
 
+def with_distinct_names(plan: str) -> str:
+    """Hiding looks at each distinct text once, so each resource gets names, ARNs and secrets of its own."""
+    document = json.loads(plan)
+    for number, resource in enumerate(document["resource_changes"]):
+        resource["change"] = json.loads(re.sub(r"acme|CANARY", rf"\g<0>{number}", json.dumps(resource["change"])))
+    return json.dumps(document, separators=(",", ":"))
+
+
 def _list_at(document: dict[str, Any], path: Sequence[str]) -> list[dict[str, Any]]:
     for name in path[:-1]:
         document = document.setdefault(name, {})
@@ -82,12 +93,16 @@ def measure(scratch: Path, *, resources: int, rounds: int) -> Iterator[ResultRow
             _LINEAR,
             "the smaller plan",
         )
+        path.write_text(with_distinct_names(plan_of(resources // 10, samples)))
+        with_values, without = _costs(path, rounds, ("values", "ours"))
+        what = f"Reading a plan of {resources // 10:,} {shape} resources with its values"
+        yield ratio_row(what, 1000 * with_values.seconds, 1000 * without.seconds, "ms", 2, "without")
 
 
-def _costs(path: Path, rounds: int) -> tuple[ReadCost, ReadCost]:
+def _costs(path: Path, rounds: int, ways: tuple[str, str] = ("ours", "plain")) -> tuple[ReadCost, ReadCost]:
     """The ways take turns, and the quickest round of each counts."""
-    ours, plain = zip(*((_cost("ours", path), _cost("plain", path)) for _ in range(rounds)), strict=True)
-    return min(ours), min(plain)
+    first, second = zip(*([_cost(way, path) for way in ways] for _ in range(rounds)), strict=True)
+    return min(first), min(second)
 
 
 def _cost(way: str, path: Path) -> ReadCost:
@@ -103,6 +118,8 @@ def _read_here(way: str, path: Path) -> ReadCost:
     before, began = _peak_megabytes(), time.process_time()
     if way == "ours":
         read_plan(path)
+    elif way == "values":
+        values_request(read_plan(path).plan or Plan())
     else:
         with path.open() as file:
             json.load(file)

@@ -28,6 +28,7 @@ _MIN_COPY_LENGTH = 8
 _SECRET_VARIABLE = re.compile(
     r"^TF_VAR_|TOKEN|SECRET|PASSW|PASSPHRASE|(?:API|ACCESS|PRIVATE|DIGEST)_?KEY", re.IGNORECASE
 )
+_CONTAINERS = (Sensitive, dict, list)
 _MAX_JSON_VALUES = limits.VALUES - 10
 
 _NO_VALUES = (
@@ -63,10 +64,12 @@ def values_request(plan: Plan, hide_globs: Sequence[str] = ()) -> bytes | None:
         return None
     body = _serialize(changes, cut=False)
     has_long_address = any(len(change.address) > limits.VALUE_PATH_CHARACTERS for change in changes)
-    if has_long_address or not _fits(len(changes), len(body), count_json_values(body)):
+    most_json_values = sum(map(body.count, ",[{"))  # quicker than counting them
+    if has_long_address or not _fits(len(changes), len(body), most_json_values):
         kept = set(_addresses_that_fit(changes))
-        warn("The values are over the ledger's limits, so those of the largest resources are left out.")
-        body = _serialize([change for change in changes if change.address in kept], cut=True)
+        if len(fitting := [change for change in changes if change.address in kept]) < len(changes):
+            warn("The values are over the ledger's limits, so those of the largest resources are left out.")
+            body = _serialize(fitting, cut=True)
     return body.encode()
 
 
@@ -88,9 +91,8 @@ def _credentials_in(changes: Iterable[ValueChange]) -> Iterator[str]:
         if path not in is_named:
             name = path_steps(path)[-1]
             is_named[path] = isinstance(name, str) and is_credential_name(name)
-        for value in (before, after):
-            if is_named[path] or isinstance(value, (Sensitive, dict, list)):
-                yield from _credential_texts(value, is_secret=is_named[path])
+        if is_named[path] or isinstance(before, _CONTAINERS) or isinstance(after, _CONTAINERS):
+            yield from _credential_texts([before, after], is_secret=is_named[path])
 
 
 def _credential_texts(value: Any, *, is_secret: bool) -> Iterator[str]:

@@ -30,10 +30,11 @@ def diff_attributes(
     """
     diff = _ResourceDiff(change, drift)
     old, new = _with_secret_members(before or {}, after or {})
+    is_update = before is not None and after is not None
     for name in names:
         count, path = len(diff.rows), child_path("", name)
         diff.compare(path, old.get(name), new.get(name), None, 0)
-        if len(diff.rows) == count and before is not None and after is not None:
+        if is_update and len(diff.rows) == count:
             diff.add_unexplained(path, old.get(name), new.get(name))
     return diff.rows
 
@@ -44,12 +45,16 @@ class _ResourceDiff:
         self._address, self._drift, self._deposed = change.address, drift, change.deposed
 
     def compare(self, path: str, before: Any, after: Any, context: _Members | None, depth: int) -> None:
-        if _is_same(before, after) or (before in _EMPTY and after in _EMPTY):
+        if _is_same(before, after) or (not (before or after) and before in _EMPTY and after in _EMPTY):
             return
-        if isinstance(before, Sensitive) or isinstance(after, Sensitive):
-            if _unwrapped(before) != _unwrapped(after) and not (_is_blank(before) and _is_blank(after)):
-                self._add(path, _sensitive(before), _sensitive(after), context)
-            return
+        if _is_scalar(before) and _is_scalar(after):  # as most are
+            self.rows.append(ValueChange(self._address, path, before, after, context, self._drift, self._deposed))
+        elif not (isinstance(before, Sensitive) or isinstance(after, Sensitive)):
+            self._compare_structure(path, before, after, context, depth)
+        elif _unwrapped(before) != _unwrapped(after) and not (_is_blank(before) and _is_blank(after)):
+            self._add(path, _sensitive(before), _sensitive(after), context)
+
+    def _compare_structure(self, path: str, before: Any, after: Any, context: _Members | None, depth: int) -> None:
         old, new = json_in_text(before) or before, json_in_text(after) or after
         if depth < _MAX_DEPTH and _both_are(dict, old, new):
             old, new = _with_secret_members(old or {}, new or {})
@@ -79,7 +84,11 @@ class _ResourceDiff:
         if len(old) == len(new) == 1:
             removed, added, pairs = {0: old[0]}, {0: new[0]}, {0: 0}
         else:
-            old_keys, new_keys = list(map(_identity, old)), list(map(_identity, new))
+            # Most blocks stay as and where they are, and need not be serialized.
+            same = {position for position, pair in enumerate(zip(old, new)) if pair[0] == pair[1]}
+            old_keys, new_keys = (
+                [str(at) if at in same else _identity(item) for at, item in enumerate(side)] for side in (old, new)
+            )
             removed, added = _unmatched(old, old_keys, new_keys), _unmatched(new, new_keys, old_keys)
             kept = [key for position, key in enumerate(old_keys) if position not in removed]
             if kept != [key for position, key in enumerate(new_keys) if position not in added]:
@@ -98,11 +107,21 @@ class _ResourceDiff:
         self.rows.append(ValueChange(self._address, path, before, after, context, self._drift, self._deposed))
 
 
+def _is_scalar(value: Any) -> bool:
+    """And not a text that may hold JSON."""
+    return value is None or (value[:1] not in "{[ \t\r\n" if type(value) is str else isinstance(value, int))
+
+
 def _is_same(before: Any, after: Any) -> bool:
     """To Python, true equals 1."""
     if before != after:
         return False
-    return before is after or isinstance(before, str) or _identity(before) == _identity(after)
+    return (
+        before is after
+        or isinstance(before, str)
+        or repr(before) == repr(after)
+        or _identity(before) == _identity(after)
+    )
 
 
 def _identity(value: Any) -> str:

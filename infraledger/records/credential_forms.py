@@ -9,26 +9,35 @@ from infraledger.records.credential_names import KUBERNETES_SECRET_MEMBERS, is_c
 from infraledger.records.credentials import Span, url_credential_spans
 
 MIN_CREDENTIAL_LENGTH = 4  # of a text that holds one, such as `pw=x`
+MIN_HEX_KEY_LENGTH = 32
 
-# Each pattern is tried only on a text in which the quicker one before it is found.
-_TOKEN_HINT = re.compile(r"[_.-][A-Za-z0-9]{10}|[A-Z][A-Za-z0-9_-]{15}|-----|\$|@tcp|/[A-Za-z0-9_-]{20}|[-_]\d{6}")
+# Every alternative begins with a literal, which lets the regex engine skip most of a text.
+_TOKEN_PREFIXES = (
+    *("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "glrt-", "gldt-", "glptt-", "glcbt-", "glsa_"),
+    *("xox[a-z]-", "xapp-", "sk_live_", "sk_test_", "rk_live_", "whsec_", r"hv[sbr]\.", "npm_", "pypi-", "do[opr]_v1_"),
+    *("shpat_", "shpss_", "dckr_pat_", "tskey-", "AIza", r"ya29\.", r"SG\.", "AGE-SECRET-KEY-"),
+)
 _TOKEN = re.compile(
-    r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----.*?(?:-----END [A-Z ]{0,50}-----|\Z)"
-    r"|(?<![\w-])(?:(?:AKIA|ASIA)[A-Z0-9]{16}"
-    r"|(?:gh[pousr]_|github_pat_|gl(?:pat|rt|dt|ptt|cbt)-|xox[a-z]-|xapp-|[sr]k_(?:live|test)_|whsec_|hv[sbr]\.|npm_"
-    r"|pypi-|do[opr]_v1_|shp(?:at|ss)_|glsa_|dckr_pat_|tskey-|AIza|ya29\.|SG\.|AGE-SECRET-KEY-)[\w.-]{16,}"
-    r"|(?:sk-|pul-|dapi|hf_)(?:(?:proj|ant|api03)-)*[A-Za-z0-9]{20}[\w-]*"
-    r"|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*|\w{14}\.atlasv1\.[\w-]+|[\w.-]{1,64}:[^\s@]{1,128}(?=@tcp\())"
-    r"|\$(?:2[aby]|[156y]|apr1|argon2id?)\$[\w./$=,+]{16,}"
-    r"|(?:(?<=hooks\.slack\.com/)|(?<=discord\.com/api/webhooks/)|(?<=webhook\.office\.com/))[\w/@-]+",
+    "|".join(
+        (
+            r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----.*?(?:-----END [A-Z ]{0,50}-----|\Z)",
+            *(rf"{prefix}(?<![A-Za-z0-9-]{prefix})[\w.-]{{16,}}" for prefix in _TOKEN_PREFIXES),
+            *(rf"{prefix}(?<![\w-]{prefix})[A-Za-z0-9]{{20}}[\w-]*" for prefix in ("sk-", "pul-", "dapi", "hf_")),
+            *(r"sk-proj-[\w-]{20,}", r"sk-ant-[\w-]{20,}", "A[KS]IA[A-Z0-9]{16}", r"\.atlasv1\.[\w-]+"),
+            r"eyJ(?<![\w-]eyJ)[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
+            r"\$(?:2[aby]|[156y]|apr1|argon2id?)\$[\w./$=,+]{16,}",
+        )
+    ),
     re.DOTALL,
 )
+_WEBHOOK_URL = re.compile(r"(?:hooks\.slack\.com|discord(?:app)?\.com/api/webhooks|webhook\.office\.com)/([\w/@-]+)")
+_MYSQL_LOGIN = re.compile(r"(?<![\w.-])[\w.-]{1,64}:[^\s@]{1,128}(?=@tcp\()")
 _RANDOM_CANDIDATE = re.compile(r"[A-Za-z0-9+/_-]{20,}={0,2}")
 _LONG_PART = re.compile(r"[A-Za-z0-9]{20,}")
 _CDK_SUFFIX = re.compile(r"[0-9A-F]{8}$")
 _LOWER_CASE_RUN = re.compile(r"[a-z]+")
 _UPPER_CASE_RUN = re.compile(r"[A-Z]+")
-_HEX_KEY = re.compile(r"(?![0-9a-f]{40}$)[0-9a-fA-F]{32,}")  # 40 digits are a commit
+_HEX_KEY = re.compile(rf"(?![0-9a-f]{{40}}$)[0-9a-fA-F]{{{MIN_HEX_KEY_LENGTH},}}")  # 40 digits are a commit
 
 _KEYWORD = re.compile(r"pass|secret|token|cred|key|pw|psk|pin|dsn|salt|auth|bearer|basic|cookie|data|conn|curl|mysql")
 _PLACEHOLDER = r"\(hidden(?:, changed)?\)"
@@ -40,6 +49,7 @@ _ASSIGNED_NAME = re.compile(
 _ARGUMENT = re.compile(rf"{_PLACEHOLDER}|{_QUOTED}|\S+")
 _ELEMENT_TEXT = re.compile(r"[^<]+")
 _ASSIGNED_VALUE = re.compile(
+    rf"{_PLACEHOLDER}(?=[,;}}\s]|\Z)|"
     rf"<<-?(\w+)\n.*?(?:\n[ \t]*\1\b|\Z)|\"\"\".*?(?:\"\"\"|\Z)|{_QUOTED}|\{{\s*\n[^}}]*\}}?|\[\s*\n[^\]]*\]?|[^\n]*",
     re.DOTALL,
 )
@@ -65,17 +75,22 @@ def is_hex_key(name: str, text: str) -> bool:
     return bool(_HEX_KEY.fullmatch(text)) and not is_hash_name(name)
 
 
-def credential_spans(text: str) -> Iterator[Span]:
+def credential_spans(text: str) -> list[Span]:
     """The parts of a text that have a credential's form, or are assigned to a credential's name. They may overlap."""
-    yield from url_credential_spans(text)
-    if len(text) >= 16:
-        if _TOKEN_HINT.search(text):
-            yield from (match.span() for match in _TOKEN.finditer(text))
-        if not text.islower():
-            yield from (match.span() for match in _RANDOM_CANDIDATE.finditer(text) if _holds_random_text(match[0]))
-    if _KEYWORD.search(text.lower()):
-        yield from _assigned_spans(text)
-        yield from (match.span(1) for match in _COMMAND_SECRET.finditer(text))
+    spans = list(url_credential_spans(text))
+    if "@tcp(" in text:
+        spans += [match.span() for match in _MYSQL_LOGIN.finditer(text)]
+    if "hook" in text:
+        spans += [match.span(1) for match in _WEBHOOK_URL.finditer(text)]
+    lower = text.lower()
+    if len(text) >= 20:
+        spans += map(re.Match.span, _TOKEN.finditer(text))
+        if text != lower:
+            spans += [match.span() for match in _RANDOM_CANDIDATE.finditer(text) if _holds_random_text(match[0])]
+    if _KEYWORD.search(lower):
+        spans += _assigned_spans(text)
+        spans += [match.span(1) for match in _COMMAND_SECRET.finditer(text)]
+    return spans
 
 
 def _holds_random_text(token: str) -> bool:
@@ -102,8 +117,7 @@ def _assigned_spans(text: str) -> Iterator[Span]:
     for match in _ASSIGNED_NAME.finditer(text):
         name, start = match["name"] or match["flag"] or match["element"], match.end()
         is_secret = is_credential_name(name) or (is_kubernetes_secret and name in KUBERNETES_SECRET_MEMBERS)
-        is_in_path = match[0].endswith(":") and text[match.start() - 1 : match.start()] in (":", "/")  # as in an ARN
-        if start < end or not is_secret or is_in_path:
+        if start < end or not is_secret or _is_part_of_identifier(text, match):
             continue
         if match["name"]:
             start, end = _assigned_span(text, match.start(), start)
@@ -114,6 +128,12 @@ def _assigned_spans(text: str) -> Iterator[Span]:
     for match in _NAME_THEN_VALUE.finditer(text):
         if is_credential_name(match[1]):
             yield _assigned_span(text, match.end(), match.end())
+
+
+def _is_part_of_identifier(text: str, match: re.Match[str]) -> bool:
+    """As in `arn:…:secret:db` and `token.actions.githubusercontent.com:sub`."""
+    is_joined = match[0] == f"{match['name']}:" and not text[match.end() : match.end() + 1].isspace()
+    return is_joined and ("." in match[0] or text[match.start() - 1 : match.start()] in (":", "/"))
 
 
 def _assigned_span(text: str, name_start: int, start: int) -> Span:

@@ -5,12 +5,17 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from infraledger.records import globs, limits
-from infraledger.records.credential_forms import MIN_CREDENTIAL_LENGTH, credential_spans, is_hex_key, is_reference
+from infraledger.records.credential_forms import (
+    MIN_CREDENTIAL_LENGTH,
+    MIN_HEX_KEY_LENGTH,
+    credential_spans,
+    is_hex_key,
+    is_reference,
+)
 from infraledger.records.credential_names import is_credential_name, is_harmless_name, secret_members
 from infraledger.records.credentials import Span, without_credentials
 from infraledger.records.errors import FieldPath
@@ -33,18 +38,17 @@ _MAX_EXACT_INTEGER = 2**63
 _INSTANCE_KEY = re.compile(r'\[(?:\d+|"(?:[^"\\]|\\.)*")\]')
 
 
-@dataclass(frozen=True)
-class _Place:
+class _Place(NamedTuple):
     """Where a value is in its resource."""
 
     steps: FieldPath
     name: str  # the last step that is not a position
     is_in_credential: bool  # it, or something that holds it, is named like one
 
-    def child(self, step: str | int, *, is_secret: bool = False) -> _Place:
+    def child(self, step: str | int) -> _Place:
         if isinstance(step, int):
             return _Place((*self.steps, step), self.name, self.is_in_credential)
-        return _Place((*self.steps, step), step, self.is_in_credential or is_secret or is_credential_name(step))
+        return _Place((*self.steps, step), step, self.is_in_credential or is_credential_name(step))
 
 
 _ROOT = _Place((), "", is_in_credential=False)
@@ -59,14 +63,20 @@ class ValueHider:
         self._find_copies = find_copies
         self._spans: dict[str, list[Span]] = {}
         self._places: dict[str, tuple[_Place, str]] = {}
-        self._address = ""
+        self._address, self._is_plain_address = "", True
         self._hidden_before: list[Any] = []
         self._is_after = False
 
     def hide(self, change: ValueChange) -> ValueChange:
         address, path, before, after, context, drift, deposed = change
-        self._address, self._hidden_before, self._is_after = address, [], False
         place, path = self._places.get(path) or self._parse_path(path)
+        if address != self._address:
+            self._address = address
+            self._is_plain_address = without_credentials(address) == address and not _is_secret_output(address)
+        is_plain = self._is_plain_address and not (context or place.is_in_credential or self._globs)
+        if is_plain and path == change.path and self._is_plain(before) and self._is_plain(after):
+            return change  # as most are
+        self._is_after = False
         if (context and place.name in secret_members(context)) or _is_secret_output(address):
             place = _Place(place.steps, place.name, is_in_credential=True)
         shown_context = context and self._context(context, place)
@@ -78,6 +88,13 @@ class ValueHider:
             shown_after = HIDDEN_CHANGED
         return ValueChange(without_credentials(address), path, shown_before, shown_after, shown_context, drift, deposed)
 
+    def _is_plain(self, value: Any) -> bool:
+        """A quick test for a value that needs no change. Others may need none either."""
+        if type(value) is str:
+            is_short = len(value) < MIN_HEX_KEY_LENGTH or (len(value) < _MAX_KEY_LENGTH and not value.isalnum())
+            return is_short and "{" not in value and "[" not in value and not self._spans_in(value)
+        return value is None or type(value) is bool or (type(value) is int and 0 <= value < 1000)
+
     def _parse_path(self, path: str) -> tuple[_Place, str]:
         place = _ROOT
         for step in path_steps(path)[:_MAX_DEPTH]:
@@ -88,6 +105,12 @@ class ValueHider:
 
     def _context(self, context: Any, place: _Place) -> Any:
         """Without its secrets, which would identify nothing."""
+        is_plain = not (self._globs or place.is_in_credential or secret_members(context))
+        if is_plain and all(
+            not is_credential_name(name) and self._is_plain(name) and self._is_plain(value)
+            for name, value in context.items()
+        ):
+            return context
         positions = [at for at, step in enumerate(place.steps) if isinstance(step, int)]
         item = _ROOT
         for step in place.steps[: positions[-1] + 1 if positions else -1]:
@@ -118,23 +141,21 @@ class ValueHider:
     def _members(self, members: dict[str, Any], place: _Place) -> dict[str, Json]:
         secret = secret_members(members)
         return {
-            self._key(name): self._value(value, place.child(name, is_secret=name in secret))
+            self._key(name): self._value(_marked(value) if name in secret else value, place.child(name))
             for name, value in members.items()
         }
 
     def _items(self, items: list[Any], place: _Place) -> list[Json]:
         """In a command's arguments, what follows `--password` is secret."""
         return [
-            self._value(item, place.child(position))
-            if not (position and _is_secret_flag(items[position - 1]) and item not in (HIDDEN, HIDDEN_CHANGED))
-            else self._placeholder(item)
-            for position, item in enumerate(items)
+            self._value(_marked(item) if _is_secret_flag(previous) else item, place.child(position))
+            for position, (previous, item) in enumerate(zip((None, *items), items))
         ]
 
     def _string(self, text: str, place: _Place) -> str:
         if len(text) > limits.VALUE_CHARACTERS:
             return TOO_LONG
-        if len(text) >= 32 and is_hex_key(place.name, text):
+        if is_hex_key(place.name, text):
             return self._placeholder(text)
         if (document := json_in_text(text)) is not None and not self._is_copy(text):
             shown = self._value(document, place)
@@ -161,14 +182,10 @@ class ValueHider:
         if len(text) < MIN_CREDENTIAL_LENGTH:
             return []
         if (spans := self._spans.get(text)) is None:
-            spans = self._spans[text] = []
-            for start, end in sorted(
-                (*credential_spans(text), *(self._find_copies(text) if self._find_copies else ()))
-            ):
-                if spans and start <= spans[-1][1]:
-                    spans[-1] = (spans[-1][0], max(end, spans[-1][1]))
-                elif start < end and not _is_in_placeholder(text, start, end):
-                    spans.append((start, end))
+            spans = credential_spans(text)
+            if self._find_copies:
+                spans += self._find_copies(text)
+            self._spans[text] = spans = spans and _joined(spans, text)
         return spans
 
     def _placeholder(self, value: Any) -> str:
@@ -189,12 +206,31 @@ class ValueHider:
         return any(globs.matches(glob, form) for glob in self._globs for form in forms)
 
 
+def _marked(value: Any) -> Any:
+    is_plain = (
+        value is not None
+        and not isinstance(value, Sensitive)
+        and not (isinstance(value, str) and value in PLACEHOLDERS)
+    )
+    return Sensitive(value) if is_plain else value
+
+
 def _is_secret_output(address: str) -> bool:
     return address.startswith("output.") and is_credential_name(address)
 
 
 def _is_secret_flag(item: object) -> bool:
     return isinstance(item, str) and item.startswith("-") and "=" not in item and is_credential_name(item)
+
+
+def _joined(spans: Iterable[Span], text: str) -> list[Span]:
+    joined: list[Span] = []
+    for start, end in sorted(spans):
+        if joined and start <= joined[-1][1]:
+            joined[-1] = (joined[-1][0], max(end, joined[-1][1]))
+        elif start < end and not _is_in_placeholder(text, start, end):
+            joined.append((start, end))
+    return joined
 
 
 def _is_in_placeholder(text: str, start: int, end: int) -> bool:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any, NamedTuple
 
 from infraledger.records import limits
@@ -39,8 +39,9 @@ class ValueChange(NamedTuple):
     deposed: str | None = None
 
     def document(self) -> JsonObject:
-        document = {"address": self.address, "path": self.path, "before": self.before, "after": self.after}
-        if self.context or self.drift or self.deposed:
+        address, path, before, after, context, drift, deposed = self
+        document = {"address": address, "path": path, "before": before, "after": after}
+        if context or drift or deposed:
             document.update({name: value for name, value in zip(self._fields[4:], self[4:]) if value})
         return document
 
@@ -70,10 +71,11 @@ class ValuesDeletion(Record):
 
     reason: str = required(TEXT)
     entries: tuple[int, ...] = optional(ListOf(WHOLE_NUMBER), "The entries that hold their hashes.", default=())
-    expired: bool | None = optional(BOOLEAN)
+    expired: bool | None = optional(BOOLEAN, "The server logged it, for their age or their loss in a restore.")
     unknown: Mapping[str, Json] = unknown_fields()
 
 
+@lru_cache(maxsize=4096)
 def child_path(path: str, step: str | int) -> str:
     """`tags.Name`, `ingress[0]`, or `labels["app.kubernetes.io/name"]`."""
     if isinstance(step, int):

@@ -122,7 +122,7 @@ def restore_entries(saved: SavedEntries, end: int) -> None:
         frontier, completed = frontier.extended(leaf_hash(raw.envelope))
         batch.append(StoredEntry(index, raw.envelope, b"".join(completed), raw.salt, raw.body))
         size += len(raw.body)
-        redacts = envelope.kind == "redaction" and bool(raw.body)
+        redacts = envelope.kind == "redaction" and bool(raw.body) and json.loads(raw.body)["record"].get("replacements")
         if redacts or len(batch) == PAGE_ENTRIES or size > _BATCH_BYTES or index == end - 1:
             _store(batch, frontier, envelope.received_at)
             batch, size = [], 0

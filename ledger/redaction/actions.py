@@ -140,7 +140,8 @@ class _Confirmation:
         return [*masked_values, Draft(sender, record, str(request.id))]  # log_redact() reads the last entry
 
     def apply(self) -> None:
-        connection.cursor().execute("SELECT log_redact()")
+        if self._changed:  # else only values hold the text
+            connection.cursor().execute("SELECT log_redact()")
         cleanup.drop_recorded_waivers(self._mask)
         cleanup.reindex(self._changed)
         cleanup.reassess_unchanged(self._dependents, self._outcomes_before)

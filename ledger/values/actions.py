@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from django.db.models import QuerySet
+
 from infraledger.controls.assessment import Assessment
 from infraledger.engine.index_keys import Target, subject_key
 from infraledger.records import limits
@@ -83,21 +85,19 @@ def purge_values(by: Principal, run_id: str, reason: str) -> AppendedEntry:
     run_id, run = _run_to_purge(by, run_id)
 
     def make_drafts(context: AppendContext) -> list[Draft]:
-        rows = dict(
-            (rows_of_run(run_id, run) | RunValues.objects.filter(run=run_id)).values_list("entry", "deleted_by")
-        )
+        rows = rows_of_run(run_id, run) | RunValues.objects.filter(run=run_id)
         # The log knows of values whose row was deleted, and purging those lets the integrity check pass again.
         logged = of_kind(RecordedValues, context.store.find(subject_key(_subject(run_id, run))))[-1:]
-        rows = dict.fromkeys(entry.index for entry in logged) | rows
-        if not rows:
+        if not (indexes := {*rows.values_list("entry", flat=True), *(entry.index for entry in logged)}):
             raise NotFoundError("This run has no values.")
-        stored = values_entries_at([index for index, deleted_by in rows.items() if deleted_by in (None, index)])
+        deletions = _deletions_of(rows)
+        stored = values_entries_at(indexes.difference(*(deletion.record.entries for deletion in deletions)))
         record = ValuesDeletion(reason, tuple(entry.index for entry in stored))
         draft = Draft(by, record, content_id("values purge", run_id), *Target.of(run))
         if stored:
             erase_values(stored, deleted_by=context.next_index)
         else:
-            draft.duplicate_of = entries_at([max(filter(None, rows.values()))])[0].read()
+            draft.duplicate_of = max(deletions, key=lambda deletion: deletion.index)
         return [draft]
 
     return append_under_lock(make_drafts).entries[0]
@@ -109,9 +109,13 @@ def _subject(run_id: str, run: Run) -> str:
 
 
 def _is_purged(run_id: str, run: Run) -> bool:
-    deleted_by = set(filter(None, rows_of_run(run_id, run).values_list("deleted_by", flat=True)))
-    deletions = of_kind(ValuesDeletion, (stored.read() for stored in entries_at(deleted_by)))
-    return any(deletion.context.role for deletion in deletions)
+    """Unlike a purge, an expiry does not keep a later run of the plan from sending its values."""
+    return any(not deletion.record.expired for deletion in _deletions_of(rows_of_run(run_id, run)))
+
+
+def _deletions_of(rows: QuerySet[RunValues]) -> list[Entry[ValuesDeletion]]:
+    indexes = set(filter(None, rows.values_list("deleted_by", flat=True)))
+    return of_kind(ValuesDeletion, (stored.read() for stored in entries_at(indexes)))
 
 
 def _run_to_purge(by: Principal, run_id: str) -> tuple[str, Run]:

@@ -31,7 +31,7 @@ def expire_values(now: datetime) -> None:
         if now - datetime.min.replace(tzinfo=now.tzinfo) > kept_for:
             _delete(target, STORED & Q(received_at__lte=now - kept_for), expired)
     for target in _targets(_LOST):
-        _delete(target, _LOST, ValuesDeletion(_LOST_REASON))
+        _delete(target, _LOST, ValuesDeletion(_LOST_REASON, expired=True))
 
 
 def _targets(condition: Q) -> list[Target]:

@@ -14,7 +14,10 @@ from tests.support.samples import MADE
 TOOL = shutil.which("tofu") or shutil.which("terraform")
 RULES = '[environments.prod]\napprovals = 1\nrecord_values = true\nhide_values = ["owner"]\n[environments.dev]\n'
 CODE = """
-variable "replicas" { default = 2 }
+variable "replicas" {
+  type    = number
+  default = 2
+}
 variable "login" { sensitive = true }
 resource "terraform_data" "app" {
   input = { replicas = var.replicas, login = var.login, owner = "CANARY-${var.replicas}", zone = "unchanged" }
@@ -73,9 +76,9 @@ def test_values_are_never_spooled_or_printed(ledger, client):
 
 def test_each_of_terragrunts_units_has_its_values(ledger, client):
     recorded = client("record", "--stack=live", "--phase=plan", "--plan", MADE / "terragrunt" / "plans")
-    units = runs(ledger, "stack:live/*")
-    assert len(units) > 1, recorded.stderr
-    assert all(values(ledger, unit) for unit in units if unit["plan"]["changes"])
+    triggers = {unit["stack"]: values(ledger, unit).get("triggers_replace") for unit in runs(ledger, "stack:live/*")}
+    expected = {"live/network": (None, 1), "live/services/app": (None, False), "live/services/web": None}
+    assert triggers == expected, recorded.stderr
 
 
 def test_a_plan_that_was_only_printed_says_why_it_has_no_values(client):

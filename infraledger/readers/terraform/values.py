@@ -63,17 +63,30 @@ def _output_values(change: Change, output: Object) -> list[ValueChange]:
 
 
 def _resource_values(change: Change, parts: Object, names: Sequence[str], *, drift: bool = False) -> list[ValueChange]:
-    unknown = parts.get("after_unknown")
     marker = _Marker()
-    before = marker.marked(parts.get("before"), parts.get("before_sensitive"))
-    after = _with_unknown(marker.marked(parts.get("after"), parts.get("after_sensitive")), unknown)
-    before, after = (_members(marker.with_copies_marked(side)) for side in (before, after))
+    old = marker.marked(parts.get("before"), parts.get("before_sensitive"))
+    new = marker.marked(parts.get("after"), parts.get("after_sensitive"))
+    before, after = _members(marker.with_copies_marked(old)), _members(marker.with_copies_marked(new))
     if after is None:
-        names = list(before or ()) if change.action == Action.DELETE else []
-    elif not change.is_output and change.action != Action.INVOKE:  # leaves out what only the provider computes
-        needed = (*change.configured_unknown, *change.forces_replacement)
-        names = [name for name in names if after.get(name) != UNKNOWN or name in needed]
+        is_deleted = change.action == Action.DELETE
+        names = [name for name, value in (before or {}).items() if is_deleted and value is not None]
+    else:
+        unknown = parts.get("after_unknown")
+        marks = unknown if isinstance(unknown, dict) else dict.fromkeys(names, unknown)
+        wanted = _worth_showing_unknown(change, before or {}, names)
+        names = [name for name in names if marks.get(name) is not True or name in wanted]
+        after = {**after, **{name: _with_unknown(after.get(name), marks[name]) for name in names if marks.get(name)}}
+    if change.type == "terraform_data":  # a copy of `input`, which has lost its marks and would escape its globs
+        names = [name for name in names if name != "output"]
     return diff_attributes(change, before, after, names, drift=drift)
+
+
+def _worth_showing_unknown(change: Change, before: dict[str, Any], names: Sequence[str]) -> Sequence[str]:
+    """A new resource has dozens of unknown attributes that only its provider computes."""
+    if change.is_output or change.action == Action.INVOKE:
+        return names
+    losing_a_value = [name for name in names if before.get(name)] if change.action == Action.UPDATE else ()
+    return (*change.configured_unknown, *change.forces_replacement, *losing_a_value)
 
 
 def _members(side: Any) -> dict[str, Any] | None:
@@ -94,7 +107,10 @@ class _Marker:
         if value is None or not marks:
             return value
         if isinstance(marks, dict) and isinstance(value, dict):
-            return {**value, **{name: self.marked(value[name], marks[name]) for name in marks if name in value}}
+            return {
+                **value,
+                **{name: self.marked(value[name], marks[name]) for name in marks if marks[name] and name in value},
+            }
         if isinstance(marks, list) and isinstance(value, list):
             return [*map(self.marked, value, marks), *value[len(marks) :]]
         if not any_mark(marks):
@@ -103,7 +119,7 @@ class _Marker:
         return Sensitive(value)
 
     def with_copies_marked(self, value: Any) -> Any:
-        """`terraform_data` copies its input to its output, without the mark."""
+        """A provider can copy an attribute to another, which does not get its mark."""
         if not self._short or value is None or isinstance(value, Sensitive):
             return value
         if isinstance(value, dict):

@@ -112,6 +112,11 @@ def test_copies_of_a_secret_are_hidden_wherever_they_are(plan_of, monkeypatch):
     }
 
 
+def test_terraform_datas_copy_of_its_input_is_left_out(plan_of):
+    deleted = resource("a", {"input": "x", "output": "x"}, None) | {"type": "terraform_data"}
+    assert rows(plan_of(deleted)) == [("input", "x", None)]
+
+
 def test_a_value_that_its_sibling_names_as_a_secret_is_hidden_on_create(diff):
     created = diff(None, {"containers": json.dumps([{"environment": [{"name": "DB_PASSWORD", "value": "abc"}]}])})
     assert created[-1] == ("containers[0].environment[0].value", None, HIDDEN)

@@ -60,7 +60,7 @@ def test_a_purge_needs_a_reason_values_and_the_target_in_scope(ledger, ci, admin
     run = record_with_values(ci, [OPENED])
     assert "“reason” is required" in purge(admin, run, " ").json()["detail"]
     assert purge(admin, ci.record()).status_code == 404
-    assert purge(ledger.person("dev", "admin", environments="dev"), run).status_code == 404
+    assert purge(ledger.person("dev", "admin", environment="dev"), run).status_code == 403
     assert admin.client.delete(f"/api/v1/runs/{run['id']}/values?reason=Leaked").status_code == 200
 
 

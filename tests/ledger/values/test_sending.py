@@ -56,7 +56,7 @@ def test_only_a_runs_sender_sends_its_values_and_only_readers_in_scope_read_them
     run = ci.record(plan=PLAN)
     assert ledger.pipeline("other").refusal(f"/runs/{run['id']}/values", {"values": []})[0] == 404
     send_values(ci, run, [OPENED])
-    assert ledger.person("val", "viewer", environments="dev").get(f"/runs/{run['id']}/values").status_code == 404
+    assert ledger.person("val", "viewer", environment="dev").get(f"/runs/{run['id']}/values").status_code == 404
 
 
 def test_an_apply_has_the_values_that_the_gate_or_its_plan_was_sent(ledger, ci, auditor):
@@ -79,7 +79,7 @@ def test_any_text_is_stored_as_it_was_sent(ledger, ci, auditor):
 @pytest.mark.parametrize(
     ("body", "status", "cause"),
     [
-        ([], 400, "Expected an object"),
+        ([1], 400, "Expected an object"),
         ({}, 400, "“values” is required"),
         ({"values": [{"address": "a", "after": "canary"}]}, 400, "/values/0: “path” is required"),
         ({"values": [{"address": "a", "path": "b", "afer": "canary"}]}, 400, "Did you mean “after”?"),
