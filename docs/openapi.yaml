@@ -2347,6 +2347,18 @@ paths:
                   - memories
                   - verdict
                   - findings
+                - properties:
+                    send_values:
+                      type: object
+                      properties:
+                        hide_values:
+                          type: array
+                          items:
+                            type: string
+                      required:
+                      - hide_values
+                      description: Present if the ledger wants this run's values,
+                        at /api/v1/runs/{id}/values.
           description: Go ahead only if `allowed`.
         '400':
           content:
@@ -5480,6 +5492,69 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
           description: Try again after `Retry-After` seconds.
+    delete:
+      operationId: purge_values
+      description: '`reason` is required, here or in the body as `{"reason": "…"}`.
+        It stays in the log.'
+      summary: Delete a run's values, and the copies that other runs of its plan sent
+      parameters:
+      - in: path
+        name: id
+        schema:
+          type: string
+        required: true
+      - in: query
+        name: reason
+        schema:
+          type: string
+      tags:
+      - runs
+      security:
+      - token: []
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Placed'
+          description: They are gone, and an entry says so.
+        '400':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Bad content.
+        '401':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: No token, or one that is unknown, revoked or expired.
+        '403':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Outside the token's scope, or not allowed to its role.
+        '404':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: No such thing.
+        '429':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Past the token's rate limit. Try again after `Retry-After`
+            seconds.
+        '503':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Try again after `Retry-After` seconds.
   /api/v1/runs/batch:
     post:
       operationId: record_runs
@@ -7682,6 +7757,16 @@ components:
               - reason
               - resources
               - resource_count
+          send_values:
+            type: object
+            properties:
+              hide_values:
+                type: array
+                items:
+                  type: string
+            required:
+            - hide_values
+            description: Present if the ledger wants this run's values, at /api/v1/runs/{id}/values.
       description: Only a plan that is posted alone gets `memories`.
     Placed:
       type: object

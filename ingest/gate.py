@@ -10,7 +10,17 @@ from infraledger.records.runs import Run
 from ledger.accounts.permissions import Permission
 from ledger.api.authentication import caller
 from ledger.api.responses import receipt_fields
-from ledger.api.schema import BOOLEAN, JUDGEMENT, MEMORIES, TEXT, component, object_with, or_null, response_schemas
+from ledger.api.schema import (
+    BOOLEAN,
+    JUDGEMENT,
+    MEMORIES,
+    SEND_VALUES,
+    TEXT,
+    component,
+    object_with,
+    or_null,
+    response_schemas,
+)
 from ledger.api.views import ApiView, body_record
 from ledger.gate.actions import evaluate_gate
 from ledger.gate.api import plan_url
@@ -21,6 +31,7 @@ _RESPONSE_SCHEMA: JsonObject = {
     "allOf": [
         component("Placed"),
         object_with(allowed=BOOLEAN, approval_url=or_null(TEXT), memories=MEMORIES, **JUDGEMENT),
+        {"properties": SEND_VALUES},
     ]
 }
 

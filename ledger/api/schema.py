@@ -72,6 +72,12 @@ def or_null(schema: JsonObject) -> JsonObject:
     return {"oneOf": [schema, {"type": "null"}]}
 
 
+SEND_VALUES: JsonObject = {
+    "send_values": object_with(hide_values=list_of(TEXT))
+    | {"description": "Present if the ledger wants this run's values, at /api/v1/runs/{id}/values."}
+}
+
+
 def page_with(item: JsonObject) -> JsonObject:
     return object_with(results=list_of(item), next=or_null(TEXT))
 
@@ -168,7 +174,10 @@ _RESPONSES: dict[str, JsonObject] = {
         errors=list_of(object_with(pointer=TEXT, detail=TEXT)),
     ),
     "Recorded": {
-        "allOf": [object_with(url=TEXT, **_RECEIPT_FIELDS, **JUDGEMENT), {"properties": {"memories": MEMORIES}}],
+        "allOf": [
+            object_with(url=TEXT, **_RECEIPT_FIELDS, **JUDGEMENT),
+            {"properties": {"memories": MEMORIES, **SEND_VALUES}},
+        ],
         "description": "Only a plan that is posted alone gets `memories`.",
     },
     "Placed": object_with(**_RECEIPT_FIELDS),

@@ -27,7 +27,7 @@ def expire_values(now: datetime) -> None:
     rules = latest_rules(DatabaseEntryStore())
     for target in _targets(STORED):
         kept_for = build_rulebook(rules, target).requirements.keep_values or DEFAULT_KEEP_VALUES
-        expired = ValuesDeletion(f"They were kept for {format_duration(kept_for)}.", expired=True)
+        expired = ValuesDeletion(f"The rules keep them for {format_duration(kept_for)}.", expired=True)
         if now - datetime.min.replace(tzinfo=now.tzinfo) > kept_for:
             _delete(target, STORED & Q(received_at__lte=now - kept_for), expired)
     for target in _targets(_LOST):
