@@ -6,6 +6,7 @@ import ledger.forges.projection
 import ledger.gate.projection
 import ledger.incidents.projection
 import ledger.outside_changes.projection
+import ledger.pull_requests.projection
 import ledger.rollouts.projection
 import ledger.runs.projection
 import ledger.stacks.projection
@@ -21,5 +22,6 @@ PROJECTIONS = (
     ledger.incidents.projection.PROJECTION,
     ledger.outside_changes.projection.PROJECTION,
     ledger.forges.projection.PROJECTION,
+    ledger.pull_requests.projection.PROJECTION,
     ledger.rollouts.projection.PROJECTION,
 )

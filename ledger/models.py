@@ -13,6 +13,7 @@ import ledger.log.models
 import ledger.outbox.models
 import ledger.outside_changes.models
 import ledger.projections.models
+import ledger.pull_requests.models
 import ledger.rollouts.models
 import ledger.runs.models
 import ledger.senders.models

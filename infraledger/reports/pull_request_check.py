@@ -123,13 +123,13 @@ class PullRequestCheck:
         return not self.targets and not self.has_expected_targets
 
     @property
-    def is_incomplete(self) -> bool:
-        return self.is_empty or any(target.state is Readiness.UNREPORTED for target in self.targets)
+    def unreported(self) -> int:
+        return sum(target.state is Readiness.UNREPORTED for target in self.targets)
 
     @property
     def state(self) -> CheckState:
         states = {target.state for target in self.targets}
-        if self.is_incomplete:
+        if self.is_empty or self.unreported:
             return CheckState.PENDING
         if states & _FAILING:
             return CheckState.FAILURE

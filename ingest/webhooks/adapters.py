@@ -126,6 +126,7 @@ class SenderOption:
     help_text: str
     value: ScalarType[str] = TEXT
     required: bool = False
+    needs: str = ""  # another option, without which this one does nothing when it is true
 
 
 @dataclass(frozen=True)
@@ -154,6 +155,7 @@ class WebhookAdapter:
                 values[name] = _parse_option(known, name, text)
             except InvalidValueError as error:
                 errors.append(FieldError(f"/{name}", str(error)))
+        errors += _unmet_needs(known, values, typed)
         if credential and not (self.credential and credential.isascii() and credential.isprintable()):
             cause = "It holds a character that no token has." if self.credential else "This kind of sender takes none."
             errors.append(FieldError("/credential", cause))
@@ -181,6 +183,17 @@ _ONE_ENVIRONMENT = ScalarType(_parse_environment, ENVIRONMENT.schema)
 def _missing_options(known: Mapping[str, SenderOption], typed: Mapping[str, str]) -> list[FieldError]:
     absent = (name for name, option in known.items() if option.required and name not in typed)
     return [FieldError(f"/{name}", "This kind of sender needs it.") for name in absent]
+
+
+def _unmet_needs(
+    known: Mapping[str, SenderOption], values: Mapping[str, str], typed: Mapping[str, str]
+) -> list[FieldError]:
+    needed = ((name, known[name].needs) for name, value in values.items() if value == "true")
+    return [
+        FieldError(f"/{name}", f"It needs the {known[other].label} too.")
+        for name, other in needed
+        if other and other not in typed
+    ]
 
 
 def _parse_option(known: Mapping[str, SenderOption], name: str, text: str) -> str:

@@ -36,6 +36,13 @@ def forge_options(repositories: str, api: str) -> tuple[SenderOption, ...]:
             "Where the forge's differ from the ledger's, such as production=prod.",
             replace(TEXT, read=sender_options.read_environments),
         ),
+        SenderOption(
+            "comment",
+            "Comment",
+            "true keeps a comment and a commit status on each pull request. The token must be able to write both.",
+            replace(TEXT, read=sender_options.read_switch),
+            needs="api",
+        ),
     )
 
 

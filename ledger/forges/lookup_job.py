@@ -27,7 +27,7 @@ from ledger.senders.models import Sender
 
 ForgeEvent = ForgePullRequest | ForgeDeployment
 
-_LOOKUP_CLASSES: Mapping[str, type[RepositoryLookup]] = {"github": GitHubLookup, "gitlab": GitLabLookup}
+LOOKUP_CLASSES: Mapping[str, type[RepositoryLookup]] = {"github": GitHubLookup, "gitlab": GitLabLookup}
 _MIN_RETRY_DELAY, _MAX_RETRY_DELAY = timedelta(seconds=10), timedelta(hours=1)
 _GIVE_UP_AFTER = timedelta(days=3)
 
@@ -82,7 +82,7 @@ def run_lookup(row: OutboxJob) -> datetime | None:
 def check_token(sender: Sender) -> str:
     if not (address := sender.options.get("api")):
         raise InvalidRequestError("It has a token, but no API address to use it at.")
-    client = _LOOKUP_CLASSES[sender.kind]
+    client = LOOKUP_CLASSES[sender.kind]
     try:
         ForgeApi(address, {**client.forge_type.headers, **client.credentials(sender)}, waits=False).get(
             client.token_check_route, ""
@@ -98,7 +98,7 @@ def check_token(sender: Sender) -> str:
 
 def _fetch_and_record(sender: Sender, lookup: QueuedLookup) -> list[ForgeError]:
     """Records partial results too, so that a token that cannot read deployments still yields the reviews."""
-    client = _LOOKUP_CLASSES[sender.kind](sender, lookup.repository)
+    client = LOOKUP_CLASSES[sender.kind](sender, lookup.repository)
     parts: tuple[Callable[[QueuedLookup], Iterable[ForgeEvent]], ...] = (client.pull_requests, client.deployments)
     found: list[ForgeEvent] = []
     errors = []

@@ -7,6 +7,7 @@ from infraledger.protocol.http import is_tls_or_loopback
 from infraledger.records import globs
 from infraledger.records.credentials import repository_name
 from infraledger.records.errors import InvalidValueError, quoted
+from infraledger.records.field_types import BOOLEAN
 from ledger.senders.models import Sender
 
 _PART = re.compile(r"(?!\.+$)[\w.+-]+", re.ASCII)
@@ -37,6 +38,10 @@ def read_environments(text: str) -> str:
     if not all(len(pair) == 2 and all(pair) for pair in pairs):
         raise InvalidValueError("Write the forge's name and then the ledger's, such as production=prod, stage=staging.")
     return ", ".join(map("=".join, pairs))
+
+
+def read_switch(text: str) -> str:
+    return "true" if BOOLEAN.read(text) else "false"
 
 
 def covers_repository(sender: Sender, repository: str) -> bool:

@@ -1,5 +1,7 @@
 """What to show on a pull request."""
 
+from dataclasses import replace
+
 from django.urls import path
 from django.utils import timezone
 from drf_spectacular.utils import OpenApiResponse, extend_schema
@@ -16,6 +18,9 @@ from ledger.accounts.permissions import Permission
 from ledger.api.authentication import caller
 from ledger.api.schema import response_schemas
 from ledger.api.views import ApiView, absolute_url, body_record
+from ledger.forges.lookup_queue import QueuedLookup, enqueue_lookups
+from ledger.pull_requests.comment_job import commenting_sender
+from ledger.pull_requests.comment_queue import CommentUpdate, enqueue_updates
 from ledger.pull_requests.queries import check_pull_request
 
 
@@ -38,7 +43,12 @@ class CommentView(ApiView):
         if proven and proven.lower().partition("/")[2] != asked.repository.partition("/")[2]:
             raise ForbiddenError(f"This job is of {quoted(proven)}, and may not ask about another repository.")
         check = check_pull_request(reader, asked, timezone.now())
-        return Response(dump(render_comment(check, reader.reaches, absolute_url(request, "/"))))
+        response = render_comment(check, reader.reaches, absolute_url(request, "/"))
+        if commenting_sender(asked.repository):  # the job may have been started by a review whose webhook was missed
+            enqueue_lookups([QueuedLookup("gate", asked.repository, (asked.pull_request,))])
+            enqueue_updates([CommentUpdate(asked.repository, asked.pull_request)])
+            response = replace(response, is_kept_by_server=True)
+        return Response(dump(response))
 
 
 urlpatterns = [path("pull-request-comments", CommentView.as_view(), name="api-pull-request-comments")]

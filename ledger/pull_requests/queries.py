@@ -5,17 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from django.db.models import BooleanField, ExpressionWrapper, Q
-from django.db.models.expressions import RawSQL
-
 from infraledger.controls.assessment import assess
 from infraledger.engine.entry_store import ALL_TIME, Window
 from infraledger.engine.expected_targets import expected_for_commit
-from infraledger.engine.index_keys import SHORT_COMMIT_LENGTH, IndexKey, Target, reviews_key, stack_changes_key
+from infraledger.engine.index_keys import IndexKey, Target, reviews_key, stack_changes_key
 from infraledger.engine.merged_runs import MergedRun
+from infraledger.engine.plan_matching import same_commit
 from infraledger.engine.stacks import find_retirement
 from infraledger.protocol.envelopes import Envelope
-from infraledger.query.search_terms import term_text
 from infraledger.records.entries import Entry, EntrySource, SenderContext
 from infraledger.records.fields import Record
 from infraledger.records.pull_request_comments import CommentRequest
@@ -28,13 +25,13 @@ from infraledger.reports.pull_request_check import (
     check_plan,
     check_unfinished_plan,
 )
+from infraledger.reports.rollout_runs import rollout_id
 from ledger.accounts.errors import InvalidRequestError
 from ledger.accounts.principals import Principal
-from ledger.db.columns import array_literal, hash64
 from ledger.gate.queries import AFTER_EVERY_ENTRY, assess_plan_run, prefetch_for_plans
 from ledger.incidents.memories import memories_of_run
 from ledger.projections.entry_store import DatabaseEntryStore
-from ledger.runs.models import RunRow
+from ledger.rollouts.models import RolloutRunRow
 
 MAX_RUNS = 100_000  # of one pull request
 _BATCH = 50  # targets whose entries are read together
@@ -86,25 +83,17 @@ def check_pull_request(reader: Principal, request: CommentRequest, now: datetime
 
 def _runs_by_target(request: CommentRequest) -> tuple[dict[Target, _TargetRuns], set[Target]]:
     """The runs at the head commit, and the targets that were planned only at other commits."""
-    terms = [hash64(term_text("repo", request.repository)), hash64(term_text("pr", str(request.pull_request)))]
-    abbreviations = (request.commit[:length] for length in range(SHORT_COMMIT_LENGTH, len(request.commit) + 1))
-    at_head = Q(terms__overlap=[hash64(term_text("commit", commit)) for commit in abbreviations])
-    # The subquery hides the terms from the planner, which then always uses their index.
-    of_pull_request = RawSQL("terms @> (SELECT %s::bigint[])", [array_literal(terms)], output_field=BooleanField())
-    rows = list(
-        RunRow.objects.filter(of_pull_request, phase__in=(Phase.PLAN, Phase.APPLY))
-        .exclude(source=EntrySource.IMPORTED)
-        .annotate(is_at_head=ExpressionWrapper(at_head, output_field=BooleanField()))
-        .values_list("began_at", "first_index", "id", "stack", "environment", "phase", "status", "is_at_head")[
-            : MAX_RUNS + 1
-        ]
+    columns = ("began_at", "first_index", "owner", "stack", "environment", "phase", "status", "head_commit", "commit")
+    of_pull_request = RolloutRunRow.objects.filter(
+        rollout=rollout_id(request.repository, request.pull_request), phase__in=(Phase.PLAN, Phase.APPLY)
     )
+    rows = list(of_pull_request.values_list(*columns)[: MAX_RUNS + 1])
     if len(rows) > MAX_RUNS:
         raise InvalidRequestError(f"The pull request has more than {MAX_RUNS:,} runs, too many to summarize.")
     runs: defaultdict[Target, _TargetRuns] = defaultdict(_TargetRuns)
     planned = set()
-    for _, _, run_id, stack, environment, phase, status, is_at_head in sorted(rows):
-        target = Target(stack, environment)
+    for _, _, run_id, stack, environment, phase, status, head, commit in sorted(rows):
+        target, is_at_head = Target(stack, environment), same_commit(head or commit, request.commit)
         if phase == Phase.PLAN:
             planned.add(target)
             if is_at_head:

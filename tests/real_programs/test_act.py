@@ -116,8 +116,10 @@ def test_a_reviewed_pull_request_is_planned_checked_gated_and_applied(actions):
     pull = actions.repository.propose("subnet")
     actions.on_pull_request(pull)
     assert not actions.repository.state().exists()
+    assert (actions.github.state_on(pull.head), "1 awaiting approval" in actions.github.comment) == ("pending", True)
     pull.review("carol")
     actions.on_push(pull.merge()[-1])
+    assert "1 target: 1 applied" in actions.github.comment
     assert actions.ledger.history() == [("plan", "succeeded", None)] * 2 + [("apply", "succeeded", "compliant")]
     assert actions.repository.state().exists()
     assert len(actions.github.names()) == len(actions.github.names("infraledger-receipts-")) == 5

@@ -10,7 +10,8 @@ import pytest
 from tests.real_programs.deployments import Repository, running_ledger
 from tests.real_programs.programs import require
 from tests.support.client import CANARY, Gateway
-from tests.support.forge import FORGE_TOKEN, GitLab
+from tests.support.forge import FORGE_TOKEN
+from tests.support.forge_comments import WritableGitLab
 from tests.support.git_repository import GitRepository
 from tests.support.runners import TEMPLATES, after, diffs
 
@@ -67,7 +68,7 @@ class Pipelines:
 
 @pytest.fixture
 def pipelines(tmp_path):
-    with running_ledger(tmp_path / "data") as ledger, GitLab(tmp_path) as gitlab:
+    with running_ledger(tmp_path / "data") as ledger, WritableGitLab(tmp_path) as gitlab:
         yield Pipelines(Repository(tmp_path, gitlab), gitlab, ledger)
 
 
@@ -76,9 +77,13 @@ def test_an_approved_merge_request_is_planned_checked_gated_applied_and_checked_
     merge_request = {"CI_MERGE_REQUEST_IID": pull.number, "CI_MERGE_REQUEST_TARGET_BRANCH_NAME": "main"}
     pipelines.run("merge_request_event", commit=pull.head, CI_COMMIT_BRANCH="", **merge_request)
     assert not pipelines.repository.state().exists()
+    assert pipelines.gitlab.state_on(pull.head) == "pending"
     pull.review("carol")
+    pipelines.retry("comment", CI_COMMIT_BRANCH="", **merge_request)
+    assert pipelines.gitlab.state_on(pull.head) == "success"
     pull.merge()
     pipelines.run("push")
+    assert "1 target: 1 applied" in pipelines.gitlab.comment
     assert any(path.suffix == ".tlog-proof" for path in pipelines.artifacts())
     assert not any(CANARY.encode() in path.read_bytes() for path in pipelines.artifacts())
     pipelines.run("schedule")

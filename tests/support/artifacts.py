@@ -1,14 +1,13 @@
 """A stand-in for GitHub's artifacts: their REST API, and the service that actions/upload-artifact writes to."""
 
 import io
-import itertools
 import json
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
-from tests.support.forge import GitHub
+from tests.support.forge_comments import WritableGitHub
 
 REPOSITORY_ID = 74
 
@@ -22,13 +21,12 @@ class Artifact:
     expired: bool = False
 
 
-class GitHubWithArtifacts(GitHub):
+class GitHubWithArtifacts(WritableGitHub):
     """A run is a push to main, unless `runs` says otherwise."""
 
     def __init__(self, folder):
         super().__init__(folder)
         self.artifacts, self.runs, self.uploads_fail = {}, {}, False
-        self._ids = itertools.count(1)
         self.RequestHandlerClass = type("Handler", (_ArtifactRoutes, self.RequestHandlerClass), {})
 
     def add(self, name, run_id, files, **fields):
@@ -76,7 +74,9 @@ class _ArtifactRoutes:
         return super().do_GET()
 
     def do_DELETE(self):  # noqa: N802
-        if self._admitted(self.path):
+        if "/artifacts/" not in self.path:
+            super().do_DELETE()
+        elif self._admitted(self.path):
             self.reply(200 if self.forge.artifacts.pop(int(self.path.rpartition("/")[2]), None) else 404)
 
     def do_POST(self):  # noqa: N802

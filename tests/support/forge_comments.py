@@ -17,8 +17,7 @@ class _Writable:
         self.comments, self.statuses, self.writes, self.before_write = [], [], [], []
         self.is_read_only, self.forks = False, set()
         self._ids = itertools.count(1)
-        methods = dict.fromkeys(("do_POST", "do_PUT", "do_PATCH", "do_DELETE"), _handle_write)
-        self.RequestHandlerClass = type("Handler", (self.RequestHandlerClass,), methods)
+        self.RequestHandlerClass = type("Handler", (_WriteRoutes, self.RequestHandlerClass), {})
 
     def add_comment(self, number, by, body):
         self.comments.append({"id": next(self._ids), "number": number, "by": by, "body": body})
@@ -50,23 +49,29 @@ class _Writable:
         return own
 
 
-def _handle_write(handler):
-    forge, path = handler.forge, urlsplit(handler.path).path
-    route = path.replace(forge.repository.replace("/", "%2F"), "7").removeprefix(forge.prefix)
-    document = json.loads(handler.rfile.read(int(handler.headers.get("Content-Length") or 0)) or "{}")
-    if route == "/graphql":
-        return handler.reply(200, {}, {"data": {"viewer": {"login": forge.login}}})
-    if forge.is_read_only or handler.headers.get("JOB-TOKEN") or not forge.admits(handler.headers, route):
-        return handler.reply(403)
-    if forge.before_write:
-        forge.before_write.pop(0)()
-    forge.writes.append((handler.command, route))
-    result = forge.write(handler.command, route, document)
-    if isinstance(result, Refusal):
-        return handler.reply(result.status, {}, {"message": result.message})
-    if result is None:
-        return handler.send(204, {}, b"")
-    return handler.reply(201 if handler.command == "POST" else 200, {}, result)
+class _WriteRoutes:
+    def _write(self):
+        forge, path = self.forge, urlsplit(self.path).path
+        route = path.replace(forge.repository.replace("/", "%2F"), "7").removeprefix(forge.prefix)
+        document = json.loads(self.rfile.read(int(self.headers.get("Content-Length") or 0)) or "{}")
+        if route == "/graphql":
+            return self.reply(200, {}, {"data": {"viewer": {"login": forge.login}}})
+        if forge.is_read_only or self.headers.get("JOB-TOKEN") or not forge.admits(self.headers, route):
+            return self.reply(403)
+        if forge.before_write:
+            forge.before_write.pop(0)()
+        forge.writes.append((self.command, route))
+        result = forge.write(self.command, route, document)
+        if isinstance(result, Refusal):
+            return self.reply(result.status, {}, {"message": result.message})
+        if result is None:
+            return self.send(204, {}, b"")
+        return self.reply(201 if self.command == "POST" else 200, {}, result)
+
+    def do_POST(self):  # noqa: N802
+        return super().do_POST() if self.path.endswith("/git-upload-pack") else self._write()
+
+    do_PUT = do_PATCH = do_DELETE = _write  # noqa: N815
 
 
 class WritableGitHub(_Writable, GitHub):
