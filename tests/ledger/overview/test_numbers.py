@@ -21,8 +21,6 @@ def check(ci):
 
 def time_to_restore(person):
     return re.search(r"Time to restore\s*(.*?)Highest", person.open("/overview").text)[1]
-        1
-    ]
 
 
 def test_time_to_restore_counts_a_failure_until_it_is_restored(clock, viewer, ci):
