@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
-from infraledger.records.credential_names import secret_members
+from infraledger.records.credential_names import is_credential_name, secret_members
 from infraledger.records.plans import Change
-from infraledger.records.values import UNKNOWN, Sensitive, ValueChange, child_path, json_in_text
+from infraledger.records.values import UNKNOWN, Sensitive, ValueChange, child_path, json_in_text, path_steps
 
 _Members = Mapping[str, Any]
 
@@ -56,6 +57,8 @@ class _ResourceDiff:
 
     def _compare_structure(self, path: str, before: Any, after: Any, context: _Members | None, depth: int) -> None:
         old, new = json_in_text(before) or before, json_in_text(after) or after
+        if (old is not before or new is not after) and _is_in_credential(path):  # not even its structure is shown
+            old, new = before, after
         if depth < _MAX_DEPTH and _both_are(dict, old, new):
             old, new = _with_secret_members(old or {}, new or {})
             for name in {**new, **old}:
@@ -105,6 +108,11 @@ class _ResourceDiff:
 
     def _add(self, path: str, before: Any, after: Any, context: _Members | None) -> None:
         self.rows.append(ValueChange(self._address, path, before, after, context, self._drift, self._deposed))
+
+
+@lru_cache(maxsize=4096)
+def _is_in_credential(path: str) -> bool:
+    return any(isinstance(step, str) and is_credential_name(step) for step in path_steps(path))
 
 
 def _is_scalar(value: Any) -> bool:

@@ -16,7 +16,7 @@ from infraledger.records.credential_forms import (
     is_hex_key,
     is_reference,
 )
-from infraledger.records.credential_names import is_credential_name, is_harmless_name, secret_members
+from infraledger.records.credential_names import is_credential_name, secret_members
 from infraledger.records.credentials import Span, without_credentials
 from infraledger.records.errors import FieldPath
 from infraledger.records.json_documents import Json
@@ -96,8 +96,9 @@ class ValueHider:
         return value is None or type(value) is bool or (type(value) is int and 0 <= value < 1000)
 
     def _parse_path(self, path: str) -> tuple[_Place, str]:
-        place = _ROOT
-        for step in path_steps(path)[:_MAX_DEPTH]:
+        steps = path_steps(path)
+        place = _ROOT._replace(is_in_credential=len(steps) > _MAX_DEPTH)  # the names that are left out may say so
+        for step in steps[:_MAX_DEPTH]:
             place = place.child(step)
         shown = format_path(step if isinstance(step, int) else self._key(step) for step in place.steps)
         self._places[path] = place, shown if 0 < len(shown) <= limits.VALUE_PATH_CHARACTERS else TOO_LONG
@@ -132,7 +133,7 @@ class ValueHider:
         if isinstance(value, list):
             return self._items(value, place) if len(place.steps) < _MAX_DEPTH else TOO_LONG
         text = str(value)
-        if place.is_in_credential and text and not is_harmless_name(place.name) and not is_reference(text):
+        if place.is_in_credential and text and not is_reference(text):
             return self._placeholder(value)
         if isinstance(value, str):
             return self._string(value, place)

@@ -112,6 +112,12 @@ def test_copies_of_a_secret_are_hidden_wherever_they_are(plan_of, monkeypatch):
     }
 
 
+def test_nothing_below_a_credentials_name_is_shown(diff):
+    ignition = json.dumps({"files": [{"source": "data:,abc"}]})
+    created = diff(None, {"user_data": ignition, "credentials": {"source": "abc"}})
+    assert created == [("credentials.source", None, HIDDEN), ("user_data", None, HIDDEN)]
+
+
 def test_terraform_datas_copy_of_its_input_is_left_out(plan_of):
     deleted = resource("a", {"input": "x", "output": "x"}, None) | {"type": "terraform_data"}
     assert rows(plan_of(deleted)) == [("input", "x", None)]
