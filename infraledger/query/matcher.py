@@ -9,7 +9,14 @@ from functools import cached_property
 from infraledger.controls.assessment import Assessment
 from infraledger.engine.approval_tallies import changed_something
 from infraledger.query.grammar import Query, QueryTerm
-from infraledger.query.query_keys import COMPUTED_FLAGS, FREE_TEXT, RunConditions, computed_flags_in, value_globs
+from infraledger.query.query_keys import (
+    COMPUTED_FLAGS,
+    FREE_TEXT,
+    RunConditions,
+    addresses_in_stacks,
+    computed_flags_in,
+    value_globs,
+)
 from infraledger.query.search_terms import (
     pasted_identifiers,
     pasted_terms,
@@ -58,7 +65,8 @@ class RunMatcher:
         if term.key == FREE_TEXT:
             return self._has_words(values)
         if term.key == "resource":
-            return _any_match(value_globs(term.key, values), self._addresses)
+            moved = addresses_in_stacks(values).get(storable(self.row.stack).lower(), [])
+            return _any_match([*value_globs(term.key, values), *moved], self._addresses)
         return _any_match(term_globs(term.key, values), self._terms)
 
     def _has_words(self, values: Sequence[str]) -> bool:

@@ -112,6 +112,25 @@ def _address_globs(address: str) -> list[str]:
     return [f"{module}{address}{instance}" for module in ("", "module.*.") for instance in ("", "[*]")]
 
 
+def address_in_stack(address: str, stack: str) -> str:
+    """A value of `resource` that holds in one stack only. It stands for an address on the other side of a move."""
+    return f"{address} in {stack}"
+
+
+def split_address_in_stack(value: str) -> tuple[str, str] | None:
+    """The reverse. None for any other value, such as an address whose key has that word."""
+    address, _, stack = value.rpartition(" in ")
+    return (address, stack) if address and '"]' not in stack else None
+
+
+def addresses_in_stacks(values: Iterable[str]) -> dict[str, list[str]]:
+    """By stack, the globs that such values stand for: each address, and its instances."""
+    found: dict[str, list[str]] = {}
+    for address, stack in filter(None, map(split_address_in_stack, values)):
+        found.setdefault(stack, []).extend((address, f"{address}[*]"))
+    return found
+
+
 def _names(members: Iterable[object]) -> tuple[str, ...]:
     return tuple(map(str, members))
 

@@ -182,13 +182,13 @@ def _address_changes(address: str, moves: Iterable[ResourceMove]) -> Iterator[_A
     for place, of_run in groupby(moves, lambda move: move.place):
         came_from = went_to = None
         for move in of_run:
-            came_from = came_from or _renamed(address, move.destination, move.source, move.is_by_command)
-            went_to = went_to or _renamed(address, move.source, move.destination, move.is_by_command)
+            came_from = came_from or renamed_address(address, move.destination, move.source, move.is_by_command)
+            went_to = went_to or renamed_address(address, move.source, move.destination, move.is_by_command)
         if came_from or went_to:
             yield _AddressChange(place, came_from, went_to)
 
 
-def _renamed(address: str, old: str, new: str, with_contents: bool) -> str | None:
+def renamed_address(address: str, old: str, new: str, with_contents: bool) -> str | None:
     if address == old:
         return new
     if not with_contents or not address.startswith(old):

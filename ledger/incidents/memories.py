@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import NamedTuple
 from uuid import UUID
 
@@ -17,6 +18,8 @@ from infraledger.records.json_documents import JsonObject
 from infraledger.records.plans import Action
 from infraledger.records.runs import Phase, Run
 from infraledger.reports.memories import Memory, MemoryKind, changed_addresses, latest_memories
+from infraledger.reports.moves import StackMoves
+from infraledger.reports.resource_changes import ResourceMove, RunPosition
 from ledger.accounts.principals import Principal
 from ledger.accounts.scope import within_scope
 from ledger.api.views import absolute_url
@@ -25,12 +28,14 @@ from ledger.db.expressions import in_array, in_subquery
 from ledger.findings.models import Closure
 from ledger.gate.queries import PlanDetails
 from ledger.incidents.models import IncidentRow, IncidentRun
+from ledger.resources.moves import moves_by_stack
 from ledger.runs.models import RunResource, RunRow
 from ledger.runs.queries import completed_rollbacks
 from ledger.stacks.models import DriftEpisodeRow
 
 # How many of a stack's latest rollbacks, causes and drift episodes are searched. It limits the cost of each plan.
 MAX_EARLIER_RUNS = 200
+_LAST_INDEX = 2**63  # places the plan's own moves after every run that began at the same time
 
 # This runs for every plan, and most stacks have none of the three, so one cheap query checks first.
 _HAS_HISTORY = """
@@ -51,6 +56,23 @@ class _MemorySearch:
     addresses: set[str]
     until: datetime
     own_id: str
+    planned_moves: Sequence[ResourceMove]
+
+    @cached_property
+    def former_addresses(self) -> dict[str, tuple[str, RunPosition]]:
+        """For each address that one of the plan's resources had earlier, its address now and when it was moved."""
+        moves = moves_by_stack(self.runs).get(self.stack, StackMoves())
+        for move in self.planned_moves:
+            moves.add(move)
+        return {old: (address, at) for address in self.addresses for old, at in moves.former_addresses(address)}
+
+    def current_addresses(self, addresses: Iterable[str], at: RunPosition) -> set[str]:
+        """Those of the plan's addresses whose resources had one of these at that time."""
+        found = set()
+        for address in addresses:
+            moved = self.former_addresses.get(address)
+            found.add(moved[0] if moved and at < moved[1] else address)
+        return found & self.addresses
 
     @property
     def runs(self) -> QuerySet[RunRow]:
@@ -89,9 +111,13 @@ def memories_of_plan(reader: Principal, plan: PlanDetails) -> list[Memory]:
 
 def _memories(reader: Principal, record: Run, until: datetime, own_id: str) -> list[Memory]:
     """Searches the record's stack in every environment of the reader's scope. The reader may be a pipeline."""
-    past = _MemorySearch(
-        reader, storable(record.stack), set(map(storable, changed_addresses(record.plan))), until, own_id
-    )
+    planned_moves = [
+        ResourceMove((until, _LAST_INDEX), storable(change.previous_address), storable(change.address), False)
+        for change in (record.plan and record.plan.changes) or ()
+        if change.previous_address
+    ]
+    addresses = set(map(storable, changed_addresses(record.plan)))
+    past = _MemorySearch(reader, storable(record.stack), addresses, until, own_id, planned_moves)
     if not past.addresses:
         return []
     with connection.cursor() as cursor:
@@ -152,12 +178,13 @@ def _rollback_memories(past: _MemorySearch) -> Iterator[Memory]:
 def _drift_memories(past: _MemorySearch) -> Iterator[Memory]:
     """For resources that have been in at least two drift episodes."""
     rows = DriftEpisodeRow.objects.filter(
-        stack=past.stack, began_at__lte=past.until, resources__overlap=list(past.addresses)
+        stack=past.stack, began_at__lte=past.until, resources__overlap=[*past.addresses, *past.former_addresses]
     )
     seen = list(within_scope(rows, past.reader).order_by("-began_at")[:MAX_EARLIER_RUNS])
-    times = Counter(address for episode in seen for address in past.addresses.intersection(episode.resources))
+    drifted = {episode: past.current_addresses(episode.resources, (episode.began_at, 0)) for episode in seen}
+    times = Counter(address for addresses in drifted.values() for address in addresses)
     again = {address for address, count in times.items() if count > 1}
-    if episodes := [episode for episode in seen if not again.isdisjoint(episode.resources)]:
+    if episodes := [episode for episode in seen if not again.isdisjoint(drifted[episode])]:
         last, addresses = episodes[0], sorted(again, key=lambda address: (-times[address], address))
         reason, count = _last_resolution(episodes), len(episodes)
         yield Memory(
@@ -178,14 +205,14 @@ def _last_resolution(episodes: Sequence[DriftEpisodeRow]) -> str:
 
 
 def _shared_addresses(past: _MemorySearch, runs: Iterable[_EarlierRun]) -> _SharedAddresses:
-    if not (indexes := {run.pk for run in runs}):
+    if not (indexes := {run.pk: (run.began_at, run.pk) for run in runs}):
         return {}
-    named = {hash64(address): address for address in past.addresses}
+    named = {hash64(address): address for address in (*past.addresses, *past.former_addresses)}
     changes = RunResource.objects.filter(in_array("run", indexes)).exclude(
         Q(action="", outcome="") | Q(action=Action.READ)
     )
     found = changes.values_list("run").annotate(ours=ArrayAgg("resource", filter=in_array("resource", named)))
-    return {run: {named[number] for number in numbers or ()} for run, numbers in found}
+    return {run: past.current_addresses((named[key] for key in keys or ()), indexes[run]) for run, keys in found}
 
 
 def memory_documents(request: Request, memories: Iterable[Memory]) -> list[JsonObject]:

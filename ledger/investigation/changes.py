@@ -15,13 +15,14 @@ from infraledger.engine.index_keys import Target
 from infraledger.engine.merged_runs import UNFINISHED_AFTER
 from infraledger.engine.message_formatting import join_names
 from infraledger.query.grammar import QueryTerm
-from infraledger.query.query_keys import FREE_TEXT
+from infraledger.query.query_keys import FREE_TEXT, addresses_in_stacks
 from infraledger.records import globs
-from infraledger.records.plans import ChangeOutcome
+from infraledger.records.plans import Action, ChangeOutcome
 from infraledger.records.quantities import format_rough_duration, pluralize
 from infraledger.records.runs import Phase, Status
 from infraledger.records.verdicts import Control
 from ledger.accounts.scope import readable
+from ledger.db.columns import hash64
 from ledger.db.expressions import exists_per_row
 from ledger.findings.models import FindingRow
 from ledger.investigation.covered_targets import Focus
@@ -35,7 +36,8 @@ from ledger.investigation.ranking import (
 )
 from ledger.outside_changes.models import ManualSessionRow, ResourceMatchRow
 from ledger.outside_changes.queries import manual_sessions
-from ledger.runs.models import RunResource, RunRow
+from ledger.resources.moves import moves_by_stack
+from ledger.runs.models import ResourceAddress, RunResource, RunRow
 from ledger.runs.queries import completed_rollbacks
 from ledger.runs.search import newest_first, search_runs
 from ledger.stacks.models import DriftEpisodeRow
@@ -55,6 +57,11 @@ _ROLLED_BACK = """
         JOIN ledger_runrow AS undone ON undone.id = rollback.rollback_of
         JOIN ledger_runresource ON run = undone.first_index
         WHERE rollback.first_index = ANY(%s) AND action NOT IN ('', 'read')
+        UNION ALL
+        SELECT rollback.first_index, rollback.began_at, undone.id, undone.stack, moved.resource
+        FROM unnest(%s::bigint[], %s::bigint[]) AS moved (run, resource)
+        JOIN ledger_runrow AS undone ON undone.first_index = moved.run
+        JOIN ledger_runrow AS rollback ON undone.id = rollback.rollback_of AND rollback.first_index = ANY(%s)
     ), suspect AS MATERIALIZED (
         SELECT first_index, began_at, id, stack, resource
         FROM ledger_runrow JOIN ledger_runresource ON run = first_index
@@ -165,12 +172,29 @@ def _earlier_rollbacks(
 ) -> dict[int, RunRow]:
     """Searches every environment, since a rollback in staging is relevant to prod."""
     done = readable(completed_rollbacks(), focus.reader).filter(stack__in={change.run.stack for change in changes})
-    latest = done.filter(began_at__lt=parameters.at).order_by("-began_at").values_list("pk", flat=True)
+    newest = done.filter(began_at__lt=parameters.at).order_by("-began_at")
+    latest = dict(newest.values_list("pk", "rollback_of")[:_MAX_OTHERS])
+    moved = list(_later_addresses(list(latest.values()), focus))
+    moved_columns = [[run for run, _ in moved], [hash64(address) for _, address in moved]]
     with connection.cursor() as cursor:
-        cursor.execute(_ROLLED_BACK, [list(latest[:_MAX_OTHERS]), [change.run.first_index for change in changes]])
+        cursor.execute(
+            _ROLLED_BACK, [list(latest), *moved_columns, list(latest), [change.run.first_index for change in changes]]
+        )
         found = dict(cursor.fetchall())
     rollbacks = newest_first().in_bulk(set(found.values()))
     return {suspect: rollbacks[rollback] for suspect, rollback in found.items()}
+
+
+def _later_addresses(run_ids: Collection[UUID | None], focus: Focus) -> Iterator[tuple[int, str]]:
+    """For each of these runs, the addresses that the resources which it changed were moved to afterwards."""
+    undone = RunRow.objects.filter(id__in=run_ids).only("stack", "began_at").in_bulk()
+    stacks = {run.stack for run in undone.values()}
+    moves = moves_by_stack(readable(RunRow.objects.filter(stack__in=stacks), focus.reader))
+    changed = RunResource.objects.filter(run__in=[run.pk for run in undone.values() if run.stack in moves])
+    address = Subquery(ResourceAddress.objects.filter(id=OuterRef("resource")).values("address"))
+    for index, name in changed.exclude(action__in=["", Action.READ]).values_list("run", address):
+        run = undone[index]
+        yield from ((index, later) for later in moves[run.stack].later_addresses(name, (run.began_at, index)))
 
 
 @dataclass(frozen=True)
@@ -208,7 +232,8 @@ def _in_focus(focus: Focus) -> Q:
 
 def _session_matches(row: ManualSessionRow, parameters: InvestigationParameters) -> bool:
     """A positive term whose key only runs have excludes every session."""
-    fields = {"env": row.environment, "actor": row.person, "author": row.person, "finding": str(Control.OUTSIDE_CHANGE)}
+    fields = {"env": row.environment, "finding": str(Control.OUTSIDE_CHANGE)}
+    fields |= dict.fromkeys(("actor", "author", "person"), row.person)
 
     def meets(term: QueryTerm) -> bool:
         if term.key in ("stack", "resource"):
@@ -243,7 +268,8 @@ def _risk_reasons(row: ManualSessionRow) -> Iterator[Reason]:
 
 def _relevance_reasons(matches: Sequence[ResourceMatchRow], focus: Focus) -> Iterator[Reason]:
     asked = [glob for term in (focus.resources.terms if focus.resources else ()) for glob in term.values]
-    if any(_matches(asked, match.address) for match in matches):
+    moved = addresses_in_stacks(asked)
+    if any(_matches([*asked, *moved.get(match.stack.lower(), ())], match.address) for match in matches):
         yield Reason("resource", "Likely touched the resource that was asked about.")
     targets = [Target(match.stack, match.environment) for match in matches]
     is_affected = focus.names_a_stack and any(target in (focus.affected or ()) for target in targets)

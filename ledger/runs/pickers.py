@@ -1,13 +1,14 @@
 """Pickers for an environment, a stack and a period, which stand beside a query's box and add to it."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import date, timedelta
 from typing import Any
 
 from django import forms
 
 from infraledger.query.grammar import QueryTerm, format_query
-from infraledger.query.query_keys import TARGET_KEYS
+from infraledger.query.query_keys import TARGET_KEYS, split_address_in_stack
 from ledger.stacks.known_names import KnownNames
 
 PERIODS = {
@@ -39,7 +40,7 @@ def with_picked(text: str, picked: Mapping[str, Any]) -> str:
 
 def split_picked(terms: Iterable[QueryTerm], known: KnownNames) -> tuple[dict[str, str], str]:
     """The reverse of `with_picked`: what the pickers can show of a query, and the rest of it."""
-    picked, rest = {}, list(terms)
+    picked, rest = {}, list(map(_without_moved_addresses, terms))
     for key, column in TARGET_KEYS.items():
         wanted = [term for term in rest if term.key == key and not term.negated]
         values = [value for term in wanted for value in term.values]
@@ -47,6 +48,12 @@ def split_picked(terms: Iterable[QueryTerm], known: KnownNames) -> tuple[dict[st
             picked[key] = names[0]
             rest.remove(wanted[0])
     return picked, format_query(rest)
+
+
+def _without_moved_addresses(term: QueryTerm) -> QueryTerm:
+    """Reading the query adds them again, and they would outlive an edit of the address that they belong to."""
+    typed = tuple(value for value in term.values if term.key != "resource" or not split_address_in_stack(value))
+    return replace(term, values=typed or term.values)
 
 
 def period_days(name: str, today: date) -> tuple[date, date]:

@@ -1,7 +1,7 @@
 """Runs a query as SQL."""
 
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -17,6 +17,7 @@ from infraledger.query.query_keys import (
     TARGET_KEYS,
     VALUE_KEY,
     RunConditions,
+    addresses_in_stacks,
     computed_flags_in,
     value_globs,
 )
@@ -26,7 +27,7 @@ from infraledger.records.runs import Phase, Status
 from infraledger.reports.history import RunFlag
 from ledger.accounts.permissions import Permission
 from ledger.accounts.principals import Principal
-from ledger.accounts.scope import glob_to_like, scope_globs, within_scope
+from ledger.accounts.scope import glob_to_like, matches_any_glob, scope_globs, within_scope
 from ledger.db.columns import array_literal, hash64, storable
 from ledger.db.expressions import exists_per_row, in_subquery
 from ledger.incidents.models import IncidentRun
@@ -197,6 +198,24 @@ def _has_flag(values: Sequence[str]) -> _Predicate:
 
 
 def _has_resource(values: Sequence[str]) -> _Predicate:
+    anywhere, moved = _has_address(values), list(_runs_with_addresses_in_stacks(values))
+    if not moved:
+        return anywhere
+    in_stacks = _any([in_subquery("first_index", indexes) for indexes in moved])
+    return _Predicate(
+        anywhere.default | in_stacks, (anywhere.if_rare or anywhere.default) | in_stacks, lacks_statistics=True
+    )
+
+
+def _runs_with_addresses_in_stacks(values: Sequence[str]) -> Iterator[QuerySet[RunRow, int]]:
+    for stack, patterns in addresses_in_stacks(values).items():
+        addresses = ResourceAddress.objects.filter(matches_any_glob("address", patterns))
+        touches = RunResource.objects.filter(in_subquery("resource", addresses.values("id")))
+        runs = RunRow.objects.filter(terms__contains=[hash64(term_text("stack", stack))])
+        yield runs.filter(first_index__in=touches.values("run")).values_list("first_index", flat=True)
+
+
+def _has_address(values: Sequence[str]) -> _Predicate:
     # One search of the trigram index for each value, whose results the exact patterns then filter.
     like = [_sql("lower(address) LIKE lower(%s)", glob_to_like(f"*{value}*")) & _is_address(value) for value in values]
     resources = ResourceAddress.objects.filter(_any(like)).values_list("id", flat=True)

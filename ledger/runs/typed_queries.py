@@ -7,7 +7,7 @@ from functools import cached_property
 
 from django.utils import timezone
 
-from infraledger.query.grammar import Query, QueryTerm, format_query, format_term, parse_query, split_query
+from infraledger.query.grammar import MAX_VALUES, Query, QueryTerm, format_query, format_term, parse_query, split_query
 from infraledger.query.plain_input import rewrite_plain_input, without_brackets
 from infraledger.query.query_keys import FREE_TEXT, KEYS, TARGET_KEYS
 from infraledger.query.search_terms import term_globs
@@ -15,11 +15,13 @@ from infraledger.records.errors import quoted
 from infraledger.records.json_documents import JsonObject
 from ledger.accounts.principals import Principal
 from ledger.db.columns import hash64
+from ledger.resources.moves import with_moved_addresses
 from ledger.runs.models import SearchTerm
 from ledger.runs.search import search_runs
 from ledger.stacks.known_names import KnownNames
 
 _NAME_KEYS = ("env", "stack", "person")  # a word that is more than one of these is the first
+_MAX_MOVED_ADDRESSES = 50
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class TypedQuery:
     terms: tuple[QueryTerm, ...]  # as they were read, with `since` and `until` among them
     query: Query
     reader: Principal
+    omits_moves: bool
 
     @property
     def text(self) -> str:
@@ -51,7 +54,8 @@ class TypedQuery:
     @cached_property
     def warnings(self) -> list[str]:
         """Why it may match less than was meant."""
-        return [*contradictions(self.query), *self._unknown_names()]
+        moves = ["Too many of these resources were moved to follow them all. Name a stack, or fewer resources."]
+        return [*contradictions(self.query), *self._unknown_names(), *(moves if self.omits_moves else [])]
 
     @property
     def response_fields(self) -> JsonObject:
@@ -70,9 +74,11 @@ class TypedQuery:
 
 def read_query(typed: str, reader: Principal, now: datetime | None = None, zone: tzinfo | None = None) -> TypedQuery:
     """Raises QueryError. Times are in the page's zone unless `zone` is given, and the API's is UTC."""
-    terms = tuple(rewrite_plain_input(typed, lambda words: _keys_of_names(words, reader)))
+    plain = rewrite_plain_input(typed, lambda words: _keys_of_names(words, reader))
+    room = min(_MAX_MOVED_ADDRESSES, MAX_VALUES - sum(len(term.values) for term in plain))
+    terms, omits_moves = with_moved_addresses(plain, reader, max(room, 0))
     query = parse_query(format_query(terms), now or timezone.now(), zone or timezone.get_current_timezone())
-    return TypedQuery(typed.strip(), terms, query, reader)
+    return TypedQuery(typed.strip(), tuple(terms), query, reader, omits_moves)
 
 
 def contradictions(query: Query) -> Iterator[str]:
