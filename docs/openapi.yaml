@@ -4785,6 +4785,377 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
           description: Try again after `Retry-After` seconds.
+  /api/v1/rollouts:
+    get:
+      operationId: list_rollouts
+      summary: The rollouts with a run that matches, by their newest
+      parameters:
+      - in: query
+        name: cursor
+        schema:
+          type: string
+        description: Taken from `next`.
+      - in: query
+        name: limit
+        schema:
+          type: integer
+          default: 50
+        description: Up to 1,000.
+      - in: query
+        name: q
+        schema:
+          type: string
+        description: A query, such as `env:prod since:7d`.
+      tags:
+      - rollouts
+      security:
+      - token: []
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  results:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        id:
+                          type: string
+                        url:
+                          type: string
+                        pull_request:
+                          oneOf:
+                          - type: integer
+                          - type: 'null'
+                        repository:
+                          oneOf:
+                          - type: string
+                          - type: 'null'
+                        commit:
+                          oneOf:
+                          - type: string
+                          - type: 'null'
+                        title:
+                          oneOf:
+                          - type: string
+                          - type: 'null'
+                        author:
+                          oneOf:
+                          - type: string
+                          - type: 'null'
+                        intent:
+                          oneOf:
+                          - type: string
+                          - type: 'null'
+                        ticket:
+                          oneOf:
+                          - type: string
+                          - type: 'null'
+                        status:
+                          type: string
+                          enum:
+                          - open
+                          - merged
+                          - closed
+                        state:
+                          type: string
+                          enum:
+                          - failed
+                          - rolled-back
+                          - blocked
+                          - awaiting-approval
+                          - waiting
+                          - planned
+                          - applied
+                        began_at:
+                          type: string
+                          format: date-time
+                        last_run_at:
+                          type: string
+                          format: date-time
+                        merged_at:
+                          oneOf:
+                          - type: string
+                            format: date-time
+                          - type: 'null'
+                        targets:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              stack:
+                                type: string
+                              environment:
+                                type: string
+                              state:
+                                type: string
+                                enum:
+                                - failed
+                                - rolled-back
+                                - blocked
+                                - awaiting-approval
+                                - waiting
+                                - planned
+                                - applied
+                              note:
+                                oneOf:
+                                - type: string
+                                - type: 'null'
+                              has_changes:
+                                type: boolean
+                              run:
+                                oneOf:
+                                - type: string
+                                - type: 'null'
+                              unapplied_since:
+                                oneOf:
+                                - type: string
+                                  format: date-time
+                                - type: 'null'
+                            required:
+                            - stack
+                            - environment
+                            - state
+                            - note
+                            - has_changes
+                            - run
+                            - unapplied_since
+                      required:
+                      - id
+                      - url
+                      - pull_request
+                      - repository
+                      - commit
+                      - title
+                      - author
+                      - intent
+                      - ticket
+                      - status
+                      - state
+                      - began_at
+                      - last_run_at
+                      - merged_at
+                      - targets
+                  next:
+                    oneOf:
+                    - type: string
+                    - type: 'null'
+                  query:
+                    type: string
+                    description: '`q` as it was read, such as `env:prod` for `prod`.'
+                  warnings:
+                    type: array
+                    items:
+                      type: string
+                required:
+                - results
+                - next
+          description: One page.
+        '400':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Bad content.
+        '401':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: No token, or one that is unknown, revoked or expired.
+        '403':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Outside the token's scope, or not allowed to its role.
+        '429':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Past the token's rate limit. Try again after `Retry-After`
+            seconds.
+        '503':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Try again after `Retry-After` seconds.
+  /api/v1/rollouts/{id}:
+    get:
+      operationId: read_rollout
+      summary: Read a rollout
+      parameters:
+      - in: path
+        name: id
+        schema:
+          type: string
+          format: uuid
+        required: true
+      tags:
+      - rollouts
+      security:
+      - token: []
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  id:
+                    type: string
+                  url:
+                    type: string
+                  pull_request:
+                    oneOf:
+                    - type: integer
+                    - type: 'null'
+                  repository:
+                    oneOf:
+                    - type: string
+                    - type: 'null'
+                  commit:
+                    oneOf:
+                    - type: string
+                    - type: 'null'
+                  title:
+                    oneOf:
+                    - type: string
+                    - type: 'null'
+                  author:
+                    oneOf:
+                    - type: string
+                    - type: 'null'
+                  intent:
+                    oneOf:
+                    - type: string
+                    - type: 'null'
+                  ticket:
+                    oneOf:
+                    - type: string
+                    - type: 'null'
+                  status:
+                    type: string
+                    enum:
+                    - open
+                    - merged
+                    - closed
+                  state:
+                    type: string
+                    enum:
+                    - failed
+                    - rolled-back
+                    - blocked
+                    - awaiting-approval
+                    - waiting
+                    - planned
+                    - applied
+                  began_at:
+                    type: string
+                    format: date-time
+                  last_run_at:
+                    type: string
+                    format: date-time
+                  merged_at:
+                    oneOf:
+                    - type: string
+                      format: date-time
+                    - type: 'null'
+                  targets:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        stack:
+                          type: string
+                        environment:
+                          type: string
+                        state:
+                          type: string
+                          enum:
+                          - failed
+                          - rolled-back
+                          - blocked
+                          - awaiting-approval
+                          - waiting
+                          - planned
+                          - applied
+                        note:
+                          oneOf:
+                          - type: string
+                          - type: 'null'
+                        has_changes:
+                          type: boolean
+                        run:
+                          oneOf:
+                          - type: string
+                          - type: 'null'
+                        unapplied_since:
+                          oneOf:
+                          - type: string
+                            format: date-time
+                          - type: 'null'
+                      required:
+                      - stack
+                      - environment
+                      - state
+                      - note
+                      - has_changes
+                      - run
+                      - unapplied_since
+                required:
+                - id
+                - url
+                - pull_request
+                - repository
+                - commit
+                - title
+                - author
+                - intent
+                - ticket
+                - status
+                - state
+                - began_at
+                - last_run_at
+                - merged_at
+                - targets
+          description: The rollout.
+        '401':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: No token, or one that is unknown, revoked or expired.
+        '403':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Outside the token's scope, or not allowed to its role.
+        '404':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: No such thing.
+        '429':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Past the token's rate limit. Try again after `Retry-After`
+            seconds.
+        '503':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Try again after `Retry-After` seconds.
   /api/v1/rules:
     get:
       operationId: read_rules

@@ -204,15 +204,16 @@ def _plan_decisions(store: EntryStore, evidence: Evidence, runs: Sequence[Merged
         )
 
 
+def claimed_review(entry: Entry[PostedApproval]) -> ReviewDecision:
+    return replace(_posted_decision(entry, DecisionBasis.REVIEW, None), commit=entry.record.commit)
+
+
 def _code_reviews(store: EntryStore, evidence: Evidence) -> Iterator[ReviewDecision]:
     record = evidence.merged_record
     if repository := record.repository:
         for pull_request in evidence.pull_requests:
             posted = of_kind(PostedApproval, store.find(reviews_key(repository, pull_request.number)))
-            claims = [
-                replace(_posted_decision(entry, DecisionBasis.REVIEW, None), commit=entry.record.commit)
-                for entry in posted
-            ]
+            claims = list(map(claimed_review, posted))
             reported = evidence.forge.for_pull_request(pull_request)
             entries = reported.entries if reported else ()
             in_scope = [claim for claim in claims if claim.entry.context.in_scope(record.stack, record.environment)]

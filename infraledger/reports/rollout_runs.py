@@ -92,7 +92,9 @@ def rollout_runs_of(case: RunCase) -> list[RolloutRun]:
     record = evidence.merged_record
     if run.is_imported or record.phase is Phase.STATE:
         return []
-    code = _Code(record, run.record.pull_requests or record.pull_requests, evidence.first_planned_at or run.began_at)
+    plans = (*evidence.plan_runs, *evidence.earlier_plans)
+    first_seen_at = min([run.began_at, *(plan.began_at for plan in plans if same_commit(plan.record.commit, record.commit))])
+    code = _Code(record, run.record.pull_requests or record.pull_requests, first_seen_at)
     changes_something = changed_something(evidence)
     is_scheduled = record.pipeline is not None and record.pipeline.trigger is Trigger.SCHEDULE
     is_routine = record.phase is Phase.DRIFT or (is_scheduled and not changes_something)
@@ -160,7 +162,7 @@ def refusals_of(entry: Entry[GateDecision]) -> list[RolloutRun]:
 def _applied_all_its_code(evidence: Evidence) -> bool:
     record = evidence.merged_record
     is_whole = record.status is Status.SUCCEEDED and not evidence.flags & PARTIAL_FLAGS
-    return is_whole and (record.phase is Phase.APPLY or record.shows_merged_code_applied)
+    return is_whole and (record.phase is Phase.APPLY or (record.plan_is_empty and not record.sources.uncommitted_code))
 
 
 def _gate_inputs(case: RunCase) -> str:
@@ -197,9 +199,17 @@ class _Code:
     @property
     def is_merged(self) -> bool:
         if self._own:
-            return all(pull_request.merged_at for pull_request in self._own)
+            return all(map(self._merged_at, self._own))
         record = self._record
-        return record.branch in DEFAULT_BRANCHES or (record.phase is Phase.APPLY and not record.ref)
+        is_applied = record.phase is Phase.APPLY and record.status is Status.SUCCEEDED
+        return record.branch in DEFAULT_BRANCHES or (is_applied and not record.ref)
+
+    def _merged_at(self, pull_request: PullRequest) -> datetime | None:
+        """A script may not send the time. Its run is then of another commit than the head, on the default branch."""
+        record, head = self._record, pull_request.head_commit
+        is_on_trunk = record.branch in DEFAULT_BRANCHES and not (record.pipeline and record.pipeline.trigger is Trigger.PULL_REQUEST)
+        is_past_head = bool(head and record.commit) and not same_commit(head, record.commit)
+        return pull_request.merged_at or (self._first_seen_at if is_on_trunk and is_past_head else None)
 
     def time(self, *, may_guess: bool) -> datetime | None:
         """When its newest change was merged. Where no time is recorded, the guess is when it was first planned."""
@@ -233,7 +243,7 @@ class _Code:
                 rollout=rollout_id(record.repository, change.number),
                 number=change.number,
                 head_commit=change.head_commit or "",
-                merged_at=change.merged_at,
+                merged_at=self._merged_at(change),
                 url=change.url if change.url and len(change.url) <= _MAX_TEXT_LENGTH else "",
             )
             title = change.title

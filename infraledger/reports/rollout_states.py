@@ -16,7 +16,7 @@ from infraledger.engine.plan_matching import same_commit
 from infraledger.records.field_types import StrEnum
 from infraledger.records.runs import Phase, Status
 from infraledger.records.verdicts import Control
-from infraledger.reports.rollout_runs import NO_ROLLOUT, PullRequestStatus, RolloutRun
+from infraledger.reports.rollout_runs import GATE, NO_ROLLOUT, PullRequestStatus, RolloutRun
 
 _FIXED_BY_APPROVAL = controls_with(Remedy.ANOTHER_APPROVER, Remedy.PLAN_APPROVAL)
 # A pull request's plan is often not saved, although the plan that is applied will be.
@@ -64,6 +64,11 @@ class TargetProgress(NamedTuple):
     note: str = ""
     unapplied_since: datetime | None = None  # the time of the merge, while the change is merged and not yet applied
     is_before_gate: bool = False  # so `with_gate` may change its state
+
+    @property
+    def run_id(self) -> str | None:
+        """Of the run that decides the state or, for a refusal by the gate, of the last run before it."""
+        return next((run.id for run in (self.run, *reversed(self.runs)) if run.phase != GATE), None)
 
     @property
     def has_changes(self) -> bool:
@@ -239,11 +244,18 @@ def group_rollouts(runs: Iterable[RolloutRun], statuses: Iterable[PullRequestSta
     return [Rollout(own, statuses_by_rollout[rollout]) for rollout, own in by_rollout.items()]
 
 
-def applied_code_by_target(runs: Iterable[RolloutRun], history: TargetHistory) -> dict[Target, list[RolloutRun]]:
-    """For `TargetHistory.applied_code`."""
+def applied_code_by_target(
+    runs: Iterable[RolloutRun], merge_times: Mapping[str, datetime | None], history: TargetHistory
+) -> dict[Target, list[RolloutRun]]:
+    """For `TargetHistory.applied_code`. `merge_times` are by rollout.
+
+    A run that does not know when its change was merged gives the time when it reached this target. In a later
+    environment that can be after newer changes were merged, so the rollout's own time replaces it.
+    """
     by_target: dict[Target, list[RolloutRun]] = defaultdict(list)
     for run in sorted((run for run in runs if run.applied_code_at), key=lambda run: (run.began_at, run.first_index)):
-        by_target[history.current_target(run)].append(run)
+        merged_at = merge_times.get(run.rollout) if run.applied_code_at == run.merged_at else None
+        by_target[history.current_target(run)].append(run._replace(applied_code_at=merged_at) if merged_at else run)
     return by_target
 
 
@@ -251,10 +263,12 @@ def unapplied_changes(
     runs: Sequence[RolloutRun], statuses: Iterable[PullRequestStatus], names: Mapping[Target, str | None]
 ) -> list[tuple[Rollout, TargetProgress]]:
     """What was merged and not applied, among all the runs of a period. `names` is as in `TargetHistory`."""
-    history = TargetHistory(names, applied_code=applied_code_by_target(runs, TargetHistory(names)))
+    rollouts = group_rollouts(runs, statuses)
+    merge_times = {rollout.id: rollout.merged_at for rollout in rollouts}
+    history = TargetHistory(names, applied_code=applied_code_by_target(runs, merge_times, TargetHistory(names)))
     return [
         (rollout, progress)
-        for rollout in group_rollouts(runs, statuses)
+        for rollout in rollouts
         if rollout.merged_at
         for progress in rollout.targets(history)
         if progress.unapplied_since

@@ -40,11 +40,21 @@ def list_response(
     documents: Callable[[list[M]], Iterable[JsonObject]],
     more: JsonObject | None = None,
 ) -> Response:
+    page = keyset_page(rows, request.query_params.get("cursor"), page_limit(request))
+    return page_response(request, list(documents(page.rows)), page.next_cursor, more)
+
+
+def page_limit(request: Request) -> int:
+    return min(int_parameter(request, "limit", 50, minimum=1), MAX_RESULTS)
+
+
+def page_response(
+    request: Request, results: Sequence[JsonObject], next_cursor: str | None, more: JsonObject | None = None
+) -> Response:
     parameters = request.query_params.copy()
-    page = keyset_page(rows, parameters.get("cursor"), min(int_parameter(request, "limit", 50, minimum=1), MAX_RESULTS))
-    parameters["cursor"] = page.next_cursor or ""
-    following = page.next_cursor and absolute_url(request, f"{request.path}?{parameters.urlencode()}")
-    return Response({"results": list(documents(page.rows)), "next": following, **(more or {})})
+    parameters["cursor"] = next_cursor or ""
+    following = next_cursor and absolute_url(request, f"{request.path}?{parameters.urlencode()}")
+    return Response({"results": results, "next": following, **(more or {})})
 
 
 def wants_all(request: Request, default: str) -> bool:

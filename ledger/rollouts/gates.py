@@ -4,6 +4,7 @@ Judging a plan takes milliseconds, and a rollout can have a thousand. So targets
 gate reads of them share one judgement.
 """
 
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from datetime import datetime
 
@@ -17,7 +18,7 @@ from infraledger.records.entries import of_kind
 from infraledger.records.ids import content_id, plan_id
 from infraledger.records.rules import Rules
 from infraledger.reports.rollout_runs import GATE, RolloutRun
-from infraledger.reports.rollout_states import TargetProgress
+from infraledger.reports.rollout_states import TargetProgress, TargetState
 from ledger.break_glass.models import BreakGlassRow
 from ledger.gate.queries import preview_gates
 from ledger.log.entries import entries_at
@@ -33,13 +34,15 @@ def with_gates(rollouts: Sequence[Sequence[TargetProgress]], now: datetime) -> l
     if not pending:
         return [list(targets) for targets in rollouts]
     stack_globs = _stack_globs(now)
+    applied_in = defaultdict(list)  # which decides promotion
+    for progress in (progress for targets in rollouts for progress in targets if progress.state is TargetState.APPLIED):
+        applied_in[progress.runs[0].rollout, progress.target.stack].append(progress.target.environment)
     first_alike: dict[Hashable, RolloutRun] = {}
-    judged_as = {
-        (progress.run.rollout, progress.target): first_alike.setdefault(
-            _what_the_gate_reads(progress, stack_globs), progress.run
-        ).id
-        for progress in pending
-    }
+    judged_as = {}
+    for progress in pending:
+        rollout = progress.run.rollout
+        inputs = (_what_the_gate_reads(progress, stack_globs), *applied_in[rollout, progress.target.stack])
+        judged_as[rollout, progress.target] = first_alike.setdefault(inputs, progress.run).id
     assessments = _assess_all(list(first_alike.values()), now)
 
     def judged(progress: TargetProgress) -> TargetProgress:

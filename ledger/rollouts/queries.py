@@ -41,12 +41,18 @@ _RUNS = f"SELECT {_COLUMNS} FROM ledger_rolloutrun WHERE rollout = ANY(%s::uuid[
 _STATUSES = """
     SELECT rollout::text, at, merged_at, is_closed FROM ledger_pullrequeststatus WHERE rollout = ANY(%s::uuid[])
 """
-# For each target and time, the first and the last run that applied code at least that new.
+# `Rollout.merged_at`, for the rollout in the column that is filled in.
+MERGED_AT_SQL = """coalesce(
+    (SELECT min(merged_at) FROM ledger_pullrequeststatus WHERE rollout = {0}),
+    (SELECT min(merged_at) FROM ledger_rolloutrun WHERE rollout = {0})
+)"""
+_MERGE_TIMES = f"SELECT wanted::text, {MERGED_AT_SQL.format('wanted')} FROM unnest(%s::uuid[]) AS wanted"
+# For each target and time, the first few runs and the last that applied code at least that new.
 _APPLIED_CODE = f"""
     SELECT DISTINCT found.* FROM unnest(%s::text[], %s::text[], %s::timestamptz[]) AS wanted (name, place, since),
     LATERAL (
         (SELECT {_COLUMNS} FROM ledger_rolloutrun WHERE stack = name AND environment = place
-            AND applied_code_at >= since ORDER BY applied_code_at, began_at LIMIT 1)
+            AND applied_code_at >= since ORDER BY applied_code_at, began_at LIMIT 3)
         UNION ALL
         (SELECT {_COLUMNS} FROM ledger_rolloutrun WHERE stack = name AND environment = place
             AND applied_code_at >= since ORDER BY applied_code_at DESC, began_at DESC LIMIT 1)
@@ -71,6 +77,10 @@ class RolloutView:
         """Oldest first."""
         runs = (run for progress in self.targets for run in progress.runs)
         return sorted(runs, key=lambda run: (run.began_at, run.first_index))
+
+    @property
+    def last_run_at(self) -> datetime:
+        return self.runs[-1].began_at
 
     @property
     def status(self) -> str:
@@ -140,7 +150,7 @@ def load_rollouts(reader: Principal, ids: Sequence[str]) -> list[RolloutView]:
     views = {rollout.id: RolloutView(rollout, rollout.targets(history), history) for rollout in rollouts}
     if later := _later_code(reader, views.values(), history.names):
         rollbacks = {**history.rollbacks, **_rollbacks_of(later)}
-        history = TargetHistory(history.names, rollbacks, applied_code_by_target(later, history))
+        history = TargetHistory(history.names, rollbacks, applied_code_by_target(later, _merge_times(later), history))
         for view in [view for view in views.values() if view.unapplied_count]:
             views[view.id] = RolloutView(view.rollout, view.rollout.targets(history), history)
     return [views[rollout_id] for rollout_id in ids if rollout_id in views and views[rollout_id].targets]
@@ -182,6 +192,12 @@ def _later_code(
     with connection.cursor() as cursor:
         cursor.execute(_APPLIED_CODE, [list(stacks), list(environments), array_literal(times)])
         return [RolloutRun(*row) for row in cursor.fetchall()]
+
+
+def _merge_times(runs: Iterable[RolloutRun]) -> dict[str, datetime | None]:
+    with connection.cursor() as cursor:
+        cursor.execute(_MERGE_TIMES, [array_literal({run.rollout for run in runs} - {NO_ROLLOUT})])
+        return dict(cursor.fetchall())
 
 
 def headings_of(reader: Principal, views: Collection[RolloutView]) -> dict[str, RolloutHeading]:

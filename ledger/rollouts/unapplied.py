@@ -11,7 +11,7 @@ from django.db import connection
 from infraledger.engine.index_keys import Target
 from ledger.accounts.principals import Principal
 from ledger.accounts.scope import readable
-from ledger.rollouts.queries import RolloutHeading, RolloutView, headings_of, load_rollouts
+from ledger.rollouts.queries import MERGED_AT_SQL, RolloutHeading, RolloutView, headings_of, load_rollouts
 from ledger.stacks.models import TargetRow
 from ledger.stacks.targets import current_names
 
@@ -23,28 +23,28 @@ _LOOK_BACK = timedelta(days=90)
 # The rollouts that changed something on a target, and were merged later than the newest code that it has. It finds too
 # many, and `Rollout.targets` decides. NULL compares as false, which leaves out those that are not merged.
 _CANDIDATES = f"""
-    WITH planned AS MATERIALIZED (
-        SELECT run.rollout, has.code_at
-        FROM ({{targets}}) AS target (stack, environment),
-        LATERAL (
-            SELECT coalesce(max(applied_code_at), 'epoch') AS code_at FROM ledger_rolloutrun
-            WHERE stack = target.stack AND environment = target.environment AND applied_code_at IS NOT NULL
-        ) AS has,
-        LATERAL (
+    WITH has AS MATERIALIZED (
+        SELECT stack, environment, coalesce((
+            SELECT CASE WHEN applied_code_at = merged_at THEN {MERGED_AT_SQL.format("newest.rollout")}
+                ELSE applied_code_at END
+            FROM (
+                SELECT rollout, applied_code_at, merged_at FROM ledger_rolloutrun
+                WHERE stack = target.stack AND environment = target.environment AND applied_code_at IS NOT NULL
+                ORDER BY applied_code_at DESC LIMIT 1
+            ) AS newest
+        ), 'epoch') AS code_at FROM ({{targets}}) AS target (stack, environment)
+    ), planned AS MATERIALIZED (
+        SELECT rollout, min(code_at) AS code_at FROM has, LATERAL (
             SELECT rollout, merged_at FROM ledger_rolloutrun
-            WHERE stack = target.stack AND environment = target.environment AND applied_code_at IS NULL
-                AND changes_something AND began_at > has.code_at - %s
+            WHERE stack = has.stack AND environment = has.environment AND applied_code_at IS NULL
+                AND changes_something AND began_at > code_at - %s
             ORDER BY began_at DESC LIMIT {_MAX_RUNS_OF_TARGET}
         ) AS run
-        WHERE run.merged_at IS NULL OR run.merged_at > has.code_at
+        WHERE merged_at IS NULL OR merged_at > code_at GROUP BY rollout
     ), merged AS MATERIALIZED (
-        SELECT rollout, coalesce(
-            (SELECT min(merged_at) FROM ledger_pullrequeststatus WHERE rollout = one.rollout),
-            (SELECT min(merged_at) FROM ledger_rolloutrun WHERE rollout = one.rollout)
-        ) AS merged_at FROM (SELECT DISTINCT rollout FROM planned) AS one
+        SELECT rollout, code_at, {MERGED_AT_SQL.format("planned.rollout")} AS merged_at FROM planned
     )
-    SELECT rollout::text FROM planned JOIN merged USING (rollout) WHERE merged_at > code_at
-    GROUP BY rollout, merged_at ORDER BY merged_at DESC, rollout LIMIT {MAX_ROLLOUTS + 1}
+    SELECT rollout::text FROM merged WHERE merged_at > code_at ORDER BY merged_at DESC, rollout LIMIT {MAX_ROLLOUTS + 1}
 """
 
 

@@ -30,6 +30,7 @@ from ledger.findings.models import Closure, FindingRow
 from ledger.incidents.memories import memories_of_run
 from ledger.incidents.queries import incidents_of_run, visible_incidents
 from ledger.log.checkpoint_signer import current_receipt
+from ledger.rollouts.queries import rollouts_of_run
 from ledger.runs.actions import add_note
 from ledger.runs.queries import (
     RunDetails,
@@ -119,6 +120,7 @@ def _run_page(request: HttpRequest, id: str, form: RunNoteForm) -> HttpResponse:
         "is_apply": record.phase is Phase.APPLY,
         "related": related_runs(current_principal(request), found),
         "run_id": assessment.run.id,
+        "rollouts": rollouts_of_run(assessment.run.id),
         "attempts": attempts_of_run(found),
         "downstream": downstream_of(current_principal(request), assessment.evidence),
         "entries": entries_used,

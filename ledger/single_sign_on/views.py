@@ -57,7 +57,7 @@ def callback(request: HttpRequest) -> HttpResponse:
         stale = InvalidRequestError(
             "This sign-in was not begun in this browser, was already used, or took too long. Try again."
         )
-        return refused_sign_in(request, stale, reverse("history"))
+        return refused_sign_in(request, stale, reverse("rollouts"))
     try:
         begin_session(request, sync_and_admit(client.setup, client.finish(request)))
     except (ForbiddenError, InvalidRequestError) as error:

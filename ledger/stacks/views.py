@@ -25,8 +25,10 @@ from ledger.accounts.permissions import Permission, requires
 from ledger.accounts.principals import Principal
 from ledger.accounts.scope import matches_glob
 from ledger.db.columns import storable
+from ledger.db.expressions import in_targets
 from ledger.db.paging import keyset_page
 from ledger.outside_changes.queries import sessions_matched_to
+from ledger.rollouts.unapplied import UnappliedChanges, find_unapplied
 from ledger.runs.filter_links import HistoryFilters
 from ledger.stacks.actions import assign_state, change_stack
 from ledger.stacks.dependencies import Neighbour, dependency_graph_at, downstream_at, neighbours
@@ -58,11 +60,13 @@ MAX_COLUMNS = 5  # with more environments than this, each stack lists its own
 
 
 _RECENT_ROWS = 10
+_UNAPPLIED_PER_PAGE = 5
 _MAX_EPISODES = 5
 _MAX_WORDS = 10
 _LABELS = {
     "in-use": "In use",
     "findings": "With open findings",
+    "unapplied": "Merged, not applied",
     "drifting": "Drifting",
     "unchecked": "Never checked",
     "retired": "Retired",
@@ -81,7 +85,8 @@ _NEEDS_ESCAPE = re.compile(r"[~\x00-\x1f]|(?<![^/])\.(?=\.?(?:/|\Z))|(?<![^/])/|
 def stacks(request: HttpRequest) -> HttpResponse:
     reader, now, query = current_principal(request), timezone.now(), request.GET.get("q", "")
     show = asked if (asked := request.GET.get("show", "")) in _LABELS else "in-use"
-    targets, conditions = targets_like(reader, search_words(query)), _conditions(reader, now)
+    targets, unapplied = targets_like(reader, search_words(query)), find_unapplied(reader)
+    conditions = _conditions(reader, unapplied, now)
     counts = targets.aggregate(**{name: Count("pk", filter=condition) for name, condition in conditions.items()})
     found = numbered_page(request, targets.filter(conditions[show]), "targets")
     context = {
@@ -92,7 +97,7 @@ def stacks(request: HttpRequest) -> HttpResponse:
         "page": found,
         "statuses": target_statuses(reader, list(found.rows), now),
     }
-    return render_page(request, "stacks/list.html", context)
+    return render_page(request, "stacks/list.html", context | _unapplied_context(request, unapplied))
 
 
 @requires(Permission.READ)
@@ -117,6 +122,7 @@ def stack(request: HttpRequest, name: str) -> HttpResponse:
             reader, list(visible_episodes(reader).filter(stack=name).order_by("-ended_at", "-began_at")[:_MAX_EPISODES])
         ),
     }
+    context |= _unapplied_context(request, find_unapplied(reader, name))
     return render_page(request, "stacks/page.html", context | _dependencies_context(request, environments, now))
 
 
@@ -124,11 +130,17 @@ def search_words(query: str) -> list[str]:
     return query.split()[:_MAX_WORDS]
 
 
-def _conditions(reader: Principal, now: datetime) -> Mapping[str, Q]:
+def _unapplied_context(request: HttpRequest, unapplied: UnappliedChanges) -> dict[str, object]:
+    page = numbered_page(request, unapplied.changes, "unapplied", _UNAPPLIED_PER_PAGE)
+    return {"unapplied": unapplied, "unapplied_page": page}
+
+
+def _conditions(reader: Principal, unapplied: UnappliedChanges, now: datetime) -> Mapping[str, Q]:
     in_use = Q(retired_at=None)
     return {
         "in-use": in_use,
         "findings": in_use & has_findings(reader, now),
+        "unapplied": in_use & in_targets(unapplied.by_target),
         "drifting": in_use & is_drifting(),
         "unchecked": in_use & Q(last_check=None),
         "retired": ~in_use,

@@ -70,6 +70,11 @@ def run_url(identity: object) -> str:
 
 
 @register.simple_tag
+def rollout_url(identity: object) -> str:
+    return in_zone(reverse("rollout", args=[identity]))
+
+
+@register.simple_tag
 def zone_field() -> str:
     """Puts the page's zone, even UTC, in a search's URL, so that its dates mean the same to whoever is sent it."""
     return format_html('<input type="hidden" name="tz" value="{}">', timezone.get_current_timezone_name())

@@ -29,6 +29,7 @@ _STYLES = {
         "clean",
         "in force",
         "proven",
+        "applied",
     ),
     "bad cross": ("failed", "fail", "error", "rejected", "down", "contradicted"),
     "bad alert": (
@@ -41,7 +42,7 @@ _STYLES = {
         *VERDICT_CONTROLS,
     ),
     "warn alert": ("warn", "late", "untimed", "evaluated nothing", "does not count", "degraded", *NO_VERDICT_CONTROLS),
-    "warn clock": ("awaits authorization", "awaits review", "retrying", "pending"),
+    "warn clock": ("awaits authorization", "awaits review", "retrying", "pending", "awaiting approval"),
     "warn shield": ("excepted", "waived", "live", "authorized afterwards"),
     "warn stop": (
         "blocked",
@@ -50,8 +51,10 @@ _STYLES = {
     "info clock": (
         "started",
         "sending",
+        "waiting",
     ),
     "info undo": ("rollback",),
+    "bad undo": ("rolled back",),
     "plain stop": ("cancelled", "dismissed", "skip", "not started", "revoked", "deactivated", "superseded"),
     "plain clock": ("expired", "gathering"),
     "info shield": ("redacted",),
@@ -59,7 +62,7 @@ _STYLES = {
         "confirmed",
         "reviewed",
     ),
-    "plain cross": ("withdrawn", "retired"),
+    "plain cross": ("withdrawn", "retired", "closed"),
     "plain arrow": ("renamed",),
     "plain ring": ("unjudged",),
     "good plus": ("create",),
@@ -67,8 +70,9 @@ _STYLES = {
     "bad swap": ("replace",),
     "bad minus": ("delete",),
     "plain minus": ("destructive", "forget", "written in code"),
-    "info arrow": ("move", "import"),
+    "info arrow": ("move", "import", "merged"),
 }
+_LABELS = {"not_started": "not started", "awaiting-approval": "awaiting approval", "rolled-back": "rolled back"}
 _CLASSES = {word: "tone-{} icon-{}".format(*look.split()) for look, words in _STYLES.items() for word in words}
 
 
@@ -141,8 +145,9 @@ def _labelled(kind: str, word: object) -> SafeString:
     return format_html('<span class="{} {}">{}</span>', kind, badge_classes(word), _label(word))
 
 
+@register.filter(name="state_label")
 def _label(word: object) -> str:
-    return "not started" if word == "not_started" else str(word)
+    return _LABELS.get(str(word), str(word))
 
 
 def _is_http_url(url: str) -> bool:

@@ -63,7 +63,7 @@ def first_admin(request: HttpRequest, code: str) -> HttpResponse:
     if form.is_valid():
         with errors_shown_in(form):
             admin = create_first_admin(code, form.cleaned_data["name"], form.cleaned_data["password"])
-            return _start_session(request, admin, reverse("history"))
+            return _start_session(request, admin, reverse("rollouts"))
     response = render_page(request, "users/first_admin.html", {"form": form}, form_status(form))
     # Not no-referrer, under which the form is posted with `Origin: null` and fails the CSRF check.
     response["Referrer-Policy"] = "strict-origin"
@@ -71,10 +71,10 @@ def first_admin(request: HttpRequest, code: str) -> HttpResponse:
 
 
 def safe_next_url(request: HttpRequest) -> str:
-    """The `next` parameter if it is on this site, and otherwise the history."""
+    """The `next` parameter if it is on this site, and otherwise the rollouts. The bare address asks for no page."""
     asked = request.POST.get("next", request.GET.get("next", ""))
     is_here = url_has_allowed_host_and_scheme(asked, {request.get_host()}, request.is_secure())
-    return asked if is_here and asked.isprintable() else reverse("history")
+    return asked if is_here and asked.isprintable() and asked != "/" else reverse("rollouts")
 
 
 def refused_sign_in(request: HttpRequest, error: RequestRefusedError, destination: str) -> HttpResponse:

@@ -25,6 +25,7 @@ class MenuItem:
 
 # A section's own link leads to the first of its pages that the reader may open.
 SECTIONS = {
+    "Rollouts": [MenuItem("Rollouts", "rollouts")],
     "Overview": [MenuItem("Overview", "overview")],
     "History": [MenuItem("History", "history", also=("/runs",))],
     "Investigate": [MenuItem("What changed", "investigate"), MenuItem("Incidents", "incidents")],

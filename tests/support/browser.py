@@ -50,4 +50,5 @@ def sign_in(browser, server, name, password=PASSWORD):
     browser.get_by_label("Name").fill(name)
     browser.get_by_label("Password").fill(password)
     browser.get_by_role("button", name="Sign in").click()
-    browser.wait_for_url(f"{server.url}/")
+    browser.wait_for_url(f"{server.url}/rollouts")
+    browser.goto(f"{server.url}/")

@@ -144,7 +144,7 @@ def test_providers_own_refusal_is_shown_as_text(provider, client):
     "elsewhere", ["https://other.example/", "//other.example", "/\\other.example", "/\t/a.example"]
 )
 def test_next_leads_nowhere_but_this_site(provider, client, elsewhere):
-    assert client.get(way_back(provider, client, elsewhere))["Location"] == "/"
+    assert client.get(way_back(provider, client, elsewhere))["Location"] == "/rollouts"
 
 
 def test_somebody_in_no_group_is_told_so_and_gets_no_account(provider):
@@ -256,7 +256,7 @@ def test_passwords_go_off_only_after_an_admin_came_through_and_the_server_turns_
     assert stranger.submit("/login", username="root", password=PASSWORD).status == 403
     allow_passwords(SERVER)
     set_password(SERVER, user("alice"), PASSWORD)
-    assert stranger.client.post("/login", {"username": "alice", "password": PASSWORD})["Location"] == "/"
+    assert stranger.client.post("/login", {"username": "alice", "password": PASSWORD})["Location"] == "/rollouts"
 
 
 def test_demoting_the_last_admin_does_not_revive_the_first_admins_link(provider, admin):

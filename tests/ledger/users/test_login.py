@@ -16,7 +16,9 @@ def test_stranger_signs_in_and_lands_where_they_were_going(ledger, stranger):
 @pytest.mark.parametrize("elsewhere", ["https://other.example/", "//other.example", "javascript:alert(1)"])
 def test_signing_in_never_leads_to_another_site(ledger, client, elsewhere):
     ledger.user("vera", "viewer")
-    assert client.post("/login", {"username": "vera", "password": PASSWORD, "next": elsewhere})["Location"] == "/"
+    assert (
+        client.post("/login", {"username": "vera", "password": PASSWORD, "next": elsewhere})["Location"] == "/rollouts"
+    )
 
 
 @pytest.mark.parametrize("name", ["vera", "nobody"])

@@ -1,0 +1,101 @@
+"""The list of rollouts, and one rollout's page."""
+
+from collections.abc import Sequence
+from uuid import UUID
+
+from django.http import HttpRequest, HttpResponse
+from django.urls import path
+from django.utils import timezone
+from django.views.decorators.http import require_safe
+
+from infraledger.query.grammar import QueryError
+from infraledger.records.values import ValueChange
+from infraledger.reports.rollout_states import TargetState
+from ledger.accounts.permissions import Permission, requires
+from ledger.accounts.principals import Principal
+from ledger.rollouts.changes import ChangeGroup, rollout_changes
+from ledger.rollouts.grid import grid_rows, ordered_environments, progress_by_environment
+from ledger.rollouts.queries import RolloutHeading, get_rollout, headings_of
+from ledger.rollouts.search import search_rollouts
+from ledger.rollouts.story import rollout_story
+from ledger.runs.filter_links import HistoryFilters
+from ledger.runs.history_views import first_run_page
+from ledger.runs.models import RunRow
+from ledger.runs.typed_queries import read_query
+from ledger.values.diffs import diffs_of_runs
+from ledger.web.rendering import current_principal, numbered_page, render_page
+
+PAGE_SIZE = 25
+_STACKS_PER_PAGE, _CHANGES_PER_PAGE, _EVENTS_PER_PAGE = 50, 20, 50
+_MAX_COLUMNS = 5  # with more environments than this, each stack lists its own
+
+
+@requires(Permission.READ)
+@require_safe
+def rollouts(request: HttpRequest) -> HttpResponse:
+    reader, query, cursor = current_principal(request), request.GET.get("q", ""), request.GET.get("cursor")
+    try:
+        read = read_query(query, reader)
+    except QueryError as error:
+        return render_page(request, "rollouts/list.html", {"query": query, "error": error}, 400)
+    found = search_rollouts(reader, read.query, cursor, PAGE_SIZE, timezone.now())
+    if not found.rows and not RunRow.objects.exists():
+        return first_run_page(request)
+    environments = ordered_environments(view for view, _ in found.rows)
+    context = {
+        "query": query,
+        "read": read,
+        "filters": HistoryFilters(read.terms),
+        "found": found,
+        "rows": [(view, heading, progress_by_environment(view, environments)) for view, heading in found.rows],
+        "is_later_page": bool(cursor),
+    }
+    return render_page(request, "rollouts/list.html", context)
+
+
+@requires(Permission.READ)
+@require_safe
+def rollout(request: HttpRequest, id: UUID) -> HttpResponse:
+    reader = current_principal(request)
+    view = get_rollout(reader, str(id), timezone.now())
+    heading, environments = headings_of(reader, [view])[view.id], ordered_environments([view])
+    state = next((state for state, _ in view.counts if state == request.GET.get("state")), "")
+    position = {name: position for position, name in enumerate(environments)}
+    changes = rollout_changes(
+        sorted(view.targets, key=lambda one: (one.target.stack, position[one.target.environment]))
+    )
+    listed = numbered_page(request, changes.groups, "changes", _CHANGES_PER_PAGE)
+    context = {
+        "view": view,
+        "heading": heading,
+        "filters": _runs_of(heading),
+        "environments": progress_by_environment(view, environments),
+        "columns": environments if len(environments) <= _MAX_COLUMNS else None,
+        "state": state,
+        "awaits_approval": TargetState.AWAITING_APPROVAL in dict(view.counts),
+        "grid": numbered_page(request, grid_rows(view, environments, state), "stacks", _STACKS_PER_PAGE),
+        "changes": changes,
+        "changes_page": listed,
+        "groups": _with_values(reader, list(listed.rows)),
+        "story": numbered_page(request, rollout_story(reader, view, heading), "story", _EVENTS_PER_PAGE),
+    }
+    return render_page(request, "rollouts/page.html", context)
+
+
+def _runs_of(heading: RolloutHeading) -> HistoryFilters:
+    filters = HistoryFilters().narrowed("repo", heading.repository) if heading.repository else HistoryFilters()
+    return filters.narrowed(*(("commit", heading.commit) if heading.number is None else ("pr", str(heading.number))))
+
+
+def _with_values(reader: Principal, groups: Sequence[ChangeGroup]) -> list[tuple[ChangeGroup, list[ValueChange]]]:
+    addresses: dict[UUID, set[str]] = {}
+    for group in groups:
+        addresses.setdefault(UUID(group.example.run.id), set()).add(group.address)
+    diffs = diffs_of_runs(reader, addresses) if addresses else {}
+    return [(group, diffs[UUID(group.example.run.id)].of(group.address)) for group in groups]
+
+
+urlpatterns = [
+    path("rollouts", rollouts, name="rollouts"),
+    path("rollouts/<uuid:id>", rollout, name="rollout"),
+]
