@@ -15,7 +15,7 @@ from infraledger.client.responses import Document, get_minute, get_objects, get_
 from infraledger.records.json_documents import Json
 from infraledger.records.parser import load
 from infraledger.records.plans import Change, Plan
-from infraledger.records.run_review import PolicyResult
+from infraledger.records.run_review import Decision, PolicyResult
 from infraledger.records.runs import Attachment, Run, State, Tool
 
 _ABOUT = "Shows one run: what changed, why, who approved it, and its verdict. It needs a person's token."
@@ -55,10 +55,7 @@ def _lines(document: Document) -> Iterator[str]:
     errors = run.result.errors or () if run.result else ()
     yield from format_section("Errors", [[line] for error in errors for line in error.split("\n")])
     yield from format_section("Policy results", map(_policy_result, policy_results))
-    yield from format_section(
-        "Approvals",
-        [_cells(approval.approver, approval.decision, approval.at, approval.comment) for approval in run.approvals],
-    )
+    yield from format_section("Approvals", map(_decision, get_objects(document, "decisions")))
     yield from format_section(
         "Waivers",
         [
@@ -95,6 +92,18 @@ def _history_sections(document: Document, recorded: RunResponse) -> Iterator[str
     )
     yield from format_section(
         "Notes", [_note(note, document.get("originals")) for note in get_objects(document, "notes")]
+    )
+
+
+def _decision(decision: Document) -> TableRow:
+    number, at = get_text(decision, "pull_request"), get_minute(decision, "at")
+    why_not = get_text(decision, "why_not") if decision.get("decision") == Decision.APPROVED else ""
+    return (
+        get_text(decision, "approver"),
+        get_text(decision, "decision") + (number and f" #{number}"),
+        at and f"{at} UTC",
+        get_text(decision, "source"),
+        _joined(why_not and f"does not count, because {why_not}", decision.get("comment")),
     )
 
 

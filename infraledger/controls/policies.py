@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
 
 from infraledger.engine.cases import RunCase
 from infraledger.engine.evidence import Evidence, WithOrigin, engines_that_ran
@@ -14,7 +16,10 @@ from infraledger.records.entries import EntrySource
 from infraledger.records.ids import content_id
 from infraledger.records.json_documents import canonical_json
 from infraledger.records.run_review import PolicyOutcome, PolicyResult, Waiver
+from infraledger.records.times import format_duration
 from infraledger.records.verdicts import Control, Finding
+
+_SUGGESTED_WAIVER_LIFE = timedelta(days=7)
 
 
 def policy_failed(apply: RunCase) -> Iterator[Finding]:
@@ -30,7 +35,7 @@ def policy_failed(apply: RunCase) -> Iterator[Finding]:
         message = f"{what}{_describe_resources(results)}.{_waiver_standing(waiver)}"
         about = canonical_json([first.engine, first.policy, str(first.outcome), waiver_id])
         is_waived = waiver is not None and not waiver.void
-        advice = "" if is_waived else _remedy(waiver)
+        advice = "" if is_waived else _remedy(results, apply)
         yield Finding.advised(Control.POLICY_FAILED, message, advice, excepted=is_waived, about=about)
 
 
@@ -88,12 +93,31 @@ def _describe_resources(results: Sequence[PolicyResult]) -> str:
     resources = sorted({result.resource for result in results if result.resource})
     messages = sorted({f"“{result.message}”" for result in results if result.message})
     where = f" on {join_names(resources)}" if resources else ""
-    name_says_what_failed = resources and not any(map(has_shared_name, results))
-    return f"{where}: {join_names(messages, limit=2)}" if messages and not name_says_what_failed else where
+    return f"{where}: {join_names(messages, limit=2)}" if messages else where
 
 
-def _remedy(void: EffectiveWaiver | None) -> str:
-    return "Fix the change, or get a new waiver." if void else "Fix the change, or get a waiver before applying it."
+def _remedy(results: Sequence[PolicyResult], apply: RunCase) -> str:
+    """Ends with the command, so that it can be copied to the end of the line. It waives one failure, and no more."""
+    first = min(results, key=lambda result: (result.resource or "", result.message or ""))
+    if not first.policy or first.policy.startswith("-"):
+        return "Fix the change, or get a waiver before applying it."
+    record, longest = apply.evidence.merged_record, apply.requirements.max_waiver or _SUGGESTED_WAIVER_LIFE
+    message = first.message if has_shared_name(first) else None
+    options = {
+        "--env": record.environment,
+        "--stack": record.stack,
+        "--resource": first.resource,
+        # A redaction would not find an escaped copy. Without it, `waive` takes the only message or lists them all.
+        "--message": message if message and message.isprintable() and not {"*", "'"} & set(message) else None,
+        "--expires": format_duration(min(longest, _SUGGESTED_WAIVER_LIFE)),
+        "--reason": "WHY",
+    }
+    flags = (f"{name}{'=' if value[0] == '-' else ' '}{shlex.quote(value)}" for name, value in options.items() if value)
+    failures = {(result.resource, result.message if has_shared_name(result) else None) for result in results}
+    which = "each failure, as in" if len(failures) > 1 else "it"
+    return (
+        f"Fix the change, or get a waiver for {which}: infraledger waive {shlex.quote(first.policy)} {' '.join(flags)}"
+    )
 
 
 def _waiver_standing(known: EffectiveWaiver | None) -> str:

@@ -103,10 +103,11 @@ class _Comment:
         yield from self._findings(lambda finding: not finding.excepted and not _needs_approval(finding))
 
     def _findings(self, is_wanted: Callable[[Finding], bool]) -> Iterator[_Item]:
-        """A message's later lines are commands for one target, which its page shows."""
+        """Without the commands, each of which is for one target. That target's page has them."""
         for target in self._targets:
             for finding in filter(is_wanted, target.findings):
-                yield text(finding.message.partition("\n")[0]), target.target
+                message = finding.message if _needs_approval(finding) else finding.fact
+                yield text(message), target.target
 
     def _changes(self, *, destroying: bool) -> Iterator[_Item]:
         lines: dict[tuple[object, ...], str] = {}  # hundreds of stacks often make the same changes

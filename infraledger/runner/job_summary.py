@@ -11,7 +11,10 @@ from infraledger.cli.errors import CommandError
 from infraledger.cli.output import warn
 from infraledger.client.record_delivery import DeliveryResult
 from infraledger.client.responses import RecordResponse
+from infraledger.engine.drift.differences import without_ignored
 from infraledger.records.ids import run_id
+from infraledger.records.plans import Plan
+from infraledger.records.quantities import pluralize
 from infraledger.records.runs import Phase, Run, Status
 from infraledger.records.verdicts import Verdict
 from infraledger.reports.job_summary import JobSummary
@@ -30,7 +33,23 @@ def announce_break_glass(run: Run) -> None:
 
 def recorded_message(run: Run, flags: Namespace) -> str:
     unit = "" if run.stack == flags.stack else f" of {run.stack}"
-    return f"Recorded the {run.phase}{unit} as {run.status}"
+    if run.phase is not Phase.DRIFT:
+        return f"Recorded the {run.phase}{unit} as {run.status}"
+    if run.status is not Status.SUCCEEDED:
+        return f"Recorded the drift check{unit} as {run.status}"
+    return f"Recorded the drift check{unit}, {_drift_found(run.plan or Plan())}"
+
+
+def _drift_found(plan: Plan) -> str:
+    """Differences, since only the ledger knows which of them its rules ignore or a merged commit explains."""
+    plan = without_ignored(plan, ())
+    if not plan.has_results:
+        return "whose result was not read"
+    if plan.has_no_differences:
+        return "which found no drift"
+    resources = {change.address for change in plan.differences if not change.is_output}
+    is_counted = resources and plan.complete_changes is not None
+    return "which found differences" + (f" in {pluralize(len(resources), 'resource')}" if is_counted else "")
 
 
 def write_run_summary(run: Run, delivery: DeliveryResult, flags: Namespace) -> None:

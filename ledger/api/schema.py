@@ -195,6 +195,18 @@ _RESPONSES: dict[str, JsonObject] = {
             object_with(
                 target_findings=list_of(schema_reference(Finding)),
                 remarks=list_of(TEXT),
+                decisions=list_of(
+                    object_with(
+                        approver=TEXT,
+                        decision=TEXT,
+                        at=or_null(TIME),
+                        source=TEXT,
+                        comment=or_null(TEXT),
+                        pull_request=or_null(INTEGER),
+                        counts=or_null(BOOLEAN),
+                        why_not=or_null(TEXT),
+                    )
+                ),
                 drift=or_null(list_of(schema_reference(Change))),
                 ignored_drift=list_of(schema_reference(Change)),
                 carried=or_null(

@@ -8,7 +8,9 @@ from drf_spectacular.utils import OpenApiResponse, extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from infraledger.engine.cases import RunCase
 from infraledger.engine.merged_runs import MergedRun
+from infraledger.engine.review_decisions import ReviewDecision
 from infraledger.records.json_documents import JsonObject
 from infraledger.records.notes import Note
 from infraledger.records.parser import dump
@@ -59,12 +61,40 @@ class RunDetailView(ApiView):
             "url": run_url(request, run.id),
             "target_findings": [dump(finding) for finding in found.target_findings(timezone.now())],
             "remarks": found.remarks,
+            "decisions": _decision_documents(found.assessment.case),
             "linked": [_linked_run_document(request, linked) for linked in found.linked],
             "attempts": [_attempt_document(request, attempt) for attempt in attempts_of_run(found)],
             "attachments": [dump(entry.record) | entry_fields(entry) for entry in evidence.attachments],
             "entries": [{"status": str(entry.record.status), **entry_fields(entry)} for entry in run.entries],
         }
         return Response(run_document(found.assessment, found.notes) | details | _notes_and_incidents(request, found))
+
+
+def _decision_documents(case: RunCase) -> list[JsonObject]:
+    """Only a change has tallies, so for any other run `counts` is null."""
+    if not case.tallies:
+        return [_decision_document(review) for review in case.decisions]
+    return [
+        _decision_document(evaluated.review)
+        | {
+            "pull_request": tally.pull_request.number if tally.pull_request else None,
+            "counts": evaluated.why_not is None,
+            "why_not": evaluated.why_not,
+        }
+        for tally in case.tallies
+        for evaluated in tally.decisions
+    ]
+
+
+def _decision_document(review: ReviewDecision) -> JsonObject:
+    return {
+        "approver": review.approver,
+        "decision": str(review.decision),
+        "at": format_time(review.at) if review.untimed is None else None,
+        "source": str(review.source),
+        "comment": review.comment,
+        **dict.fromkeys(("pull_request", "counts", "why_not")),
+    }
 
 
 def _notes_and_incidents(request: Request, found: RunDetails) -> JsonObject:

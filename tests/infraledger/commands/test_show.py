@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tests.support.client import Client
@@ -32,6 +34,19 @@ def test_a_records_text_cannot_command_the_terminal_or_the_runner(client, apply)
     printed = client("show", apply["id"]).stdout
     assert "error" in printed
     assert not any(command in printed for command in ("\x1b", "##[", " ::error"))
+
+
+def test_whoever_approved_the_plan_in_the_ledger_is_named(server, client):
+    files = ("--plan", CASE / "plan.json", "--env", "approved", "--actor", "alice")
+    plan = client.json("record", "--json", *files)
+    token = server.token("show-erin", user=server.user("show-erin", "operator"))
+    assert client("approve", plan["id"], "--comment", "Looks right", INFRALEDGER_TOKEN=token).returncode == 0
+    apply = client.json("record", "--json", *files, "--log", CASE / "apply.jsonl", "--approver", "alice")
+
+    approvals = client("show", apply["id"]).stdout.partition("Approvals")[2]
+
+    assert re.search(r"show-erin +approved +\S+ \S+ UTC +person +Looks right", approvals)
+    assert re.search(r"alice +approved +claimed +does not count, because alice is an author", approvals)
 
 
 def test_the_address_of_a_runs_page_names_it_too(client, apply):

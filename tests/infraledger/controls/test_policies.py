@@ -30,8 +30,13 @@ def test_one_finding_names_the_policy_and_its_resources(prod):
     run = prod.apply(policy_results=[failure(resource=f"a.b[{number}]") for number in range(7)])
     assert run.messages == [
         "Policy “no-public-ip” (conftest) failed on a.b[0], a.b[1], a.b[2], a.b[3], a.b[4] and 2 more. "
-        "Fix the change, or get a waiver before applying it."
+        "Fix the change, or get a waiver for each failure, as in: "
+        "infraledger waive no-public-ip --env prod --stack network --resource 'a.b[0]' --expires 7d --reason WHY"
     ]
+
+
+def test_the_finding_quotes_the_policy_s_message(prod):
+    assert "on aws_subnet.app: “It is public”." in prod.apply(policy_results=[failure(message="It is public")]).message
 
 
 @pytest.mark.parametrize(

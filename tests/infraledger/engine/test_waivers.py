@@ -82,7 +82,8 @@ def test_a_revocation_ends_it_and_changes_no_earlier_verdict(prod):
     assert (before.verdict, late.verdict) == ("excepted", "excepted")
     assert prod.apply(**FAILING).message == (
         "Policy “no-public-ip” (conftest) failed on aws_subnet.app. Its waiver does not count, because "
-        "dana revoked it at 2026-03-02 10:02 UTC. Fix the change, or get a new waiver."
+        "dana revoked it at 2026-03-02 10:02 UTC. Fix the change, or get a waiver for it: "
+        "infraledger waive no-public-ip --env prod --stack network --resource aws_subnet.app --expires 7d --reason WHY"
     )
 
 

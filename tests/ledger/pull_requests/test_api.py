@@ -114,7 +114,7 @@ def test_a_failed_policy_fails_it_until_it_is_waived(ledger, ci, hashed):
     plan = {"plan": {"changes": [change()]}} if not hashed else {}
     ci.record(**planned(policy_results=[failure(message="Subnets must be private")], **plan))
     assert ask(ci)["state"] == "failure"
-    assert "no-public-ip" in ask(ci)["body"]
+    assert "“no-public-ip” (conftest) failed on aws_subnet.app: “Subnets must be private”.\n" in ask(ci)["body"]
 
     until = (timezone.now() + timedelta(days=1)).isoformat()
     waiver = {"policy": "no-public-ip", "environment": "dev", "stack": "*", "reason": "Moving", "expires_at": until}
