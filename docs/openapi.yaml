@@ -8266,6 +8266,47 @@ components:
             type: array
             items:
               type: string
+          decisions:
+            type: array
+            items:
+              type: object
+              properties:
+                approver:
+                  type: string
+                decision:
+                  type: string
+                at:
+                  oneOf:
+                  - type: string
+                    format: date-time
+                  - type: 'null'
+                source:
+                  type: string
+                comment:
+                  oneOf:
+                  - type: string
+                  - type: 'null'
+                pull_request:
+                  oneOf:
+                  - type: integer
+                  - type: 'null'
+                counts:
+                  oneOf:
+                  - type: boolean
+                  - type: 'null'
+                why_not:
+                  oneOf:
+                  - type: string
+                  - type: 'null'
+              required:
+              - approver
+              - decision
+              - at
+              - source
+              - comment
+              - pull_request
+              - counts
+              - why_not
           drift:
             oneOf:
             - type: array
@@ -8512,6 +8553,7 @@ components:
         required:
         - target_findings
         - remarks
+        - decisions
         - drift
         - ignored_drift
         - carried
