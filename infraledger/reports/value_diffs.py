@@ -58,6 +58,12 @@ def format_value(value: Json) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
+def format_lines(value: Json) -> str:
+    """As `format_value`, but a text of several lines, or a list of one such text, keeps them."""
+    text = value[0] if isinstance(value, list) and len(value) == 1 else value
+    return text if isinstance(text, str) and "\n" in text else format_value(value)
+
+
 def format_members(members: Mapping[str, Json]) -> str:
     return ", ".join(f"{name} = {format_value(value)}" for name, value in members.items())
 
@@ -78,9 +84,9 @@ def _list_item(path: str) -> str:
 
 
 def _value_lines(path: str, before: Json, after: Json) -> list[DiffLine]:
-    if before is None and after is not None:
+    if before in (None, []) and after not in (None, []):
         return _whole_value(ADDED, path, after)
-    if after is None and before is not None:
+    if after in (None, []) and before not in (None, []):
         return _whole_value(REMOVED, path, before)
     if not any(isinstance(side, str) and side in PLACEHOLDERS for side in (before, after)):
         if isinstance(before, list) or isinstance(after, list):

@@ -20,15 +20,15 @@ from infraledger.reports.value_diffs import (
     DiffLine,
     common_ends,
     diff_lines,
+    format_lines,
     format_members,
-    format_value,
 )
 from ledger.db.columns import storable
 from ledger.values.diffs import RunDiffs
 from ledger.web.time_zones import in_zone
 
 register = template.Library()
-register.filter("value_text", format_value)
+register.filter("value_text", format_lines)
 register.filter("members_text", format_members)
 
 _MAX_LINES = 50

@@ -1,6 +1,7 @@
 """The real AWS provider and the AWS CLI against moto, through the real client and server."""
 
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -8,10 +9,12 @@ from urllib.request import Request, urlopen
 
 import pytest
 
+from tests.ledger.conftest import text_of
 from tests.real_programs.programs import OFFLINE, require
 from tests.real_programs.services import running
 from tests.support.client import Client, api
 from tests.support.server import Server, free_port
+from tests.support.sessions import sign_in
 
 pytestmark = pytest.mark.programs("aws-provider", "awscli", "moto", "opentofu")
 
@@ -19,6 +22,9 @@ RULES = b"""
 [environments.prod]
 approvals = 1
 ignore_drift = ["aws_vpc.main.tags*"]
+
+[environments.prod.stacks.database]
+record_values = true
 """
 TIMEOUT = 600
 
@@ -110,15 +116,19 @@ def attributes(changes):
     return {change["address"]: change.get("attributes", []) for change in changes}
 
 
-@pytest.fixture(scope="module")
-def shop(tmp_path_factory, ledger, moto):
-    home = tmp_path_factory.mktemp("shop")
+def provider_stack(name, source, home, ledger, moto):
     mirror = require("aws-provider") / "plugins"
     (home / "tofurc").write_text(f'provider_installation {{\n  filesystem_mirror {{ path = "{mirror}" }}\n}}\n')
-    stack = Stack("shop", home, ledger, {**moto, "TF_CLI_CONFIG_FILE": str(home / "tofurc")})
-    shutil.copy(Path(__file__).with_name("aws_stack") / "main.tf", stack.client.folder)
+    stack = Stack(name, home, ledger, {**moto, "TF_CLI_CONFIG_FILE": str(home / "tofurc")})
+    shutil.copy(Path(__file__).with_name(source) / "main.tf", stack.client.folder)
     stack.shell("tofu", "init")
     stack.commit("main.tf", ".terraform.lock.hcl")
+    return stack
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory, ledger, moto):
+    stack = provider_stack("shop", "aws_stack", tmp_path_factory.mktemp("shop"), ledger, moto)
     stack.reviewed = stack.plan()
     stack.approve(stack.reviewed)
     return stack
@@ -182,6 +192,31 @@ class TestTheProvider:
         shop.check()
         [finding] = shop.findings()
         assert " in aws_cloudwatch_log_group.app[0] (retention_in_days). " in finding["message"]
+
+
+def test_pages_show_an_opened_database_a_widened_policy_and_drift_by_their_values(tmp_path, ledger, moto):
+    stack = provider_stack("database", "aws_values", tmp_path, ledger, moto)
+    session = sign_in(stack.server, "dana")
+
+    def page(path):
+        return text_of(stack.server.request(path, headers=session).text)
+
+    stack.approve(stack.plan())
+    stack.infraledger("run", "--gate", "--", "tofu", "apply", "tfplan")
+    edits = ("-var=clients=0.0.0.0/0", "-var=action=s3:*", "-var=password=second-canary-9Kd4")
+    opened = stack.plan(*edits)
+    shown = page(f"/plans/{opened['id']}")
+    assert re.search(r"cidr_blocks: 10\.0\.0\.0/8 → 0\.0\.0\.0/0 with [^~]*from_port = 5432", shown), shown
+    assert "policy.Statement[1].Action: s3:GetObject → s3:* 1 unchanged" in shown
+    assert "value: (hidden) → (hidden, changed)" in shown
+    assert [text for text in ("canary", "10.9.0.0/16", "logs:PutLogEvents") if text in shown] == []
+    assert [run["id"] for run in stack.get("runs", q="value:0.0.0.0/0")["results"]] == [opened["id"]]
+
+    ssh = ("--protocol", "tcp", "--port", "22", "--cidr", "203.0.113.0/24")
+    group = resource_id(stack, "aws_security_group.database")
+    stack.shell("aws", "ec2", "authorize-security-group-ingress", "--group-id", group, *ssh)
+    stack.check()
+    assert "+ cidr_blocks: 203.0.113.0/24 + from_port: 22" in page("/drift?q=database")
 
 
 def resource_id(stack, address):

@@ -106,3 +106,23 @@ def test_more_runs_with_values_take_no_more_queries(ci, viewer):
 
     counts_after(1)
     assert counts_after(1) == counts_after(4)
+
+
+def test_an_admin_purges_the_values_from_the_page_of_the_run(ci, admin, viewer, auditor):
+    run = record_with_values(ci, [OPENED])
+    route = f"/runs/{run['id']}/purge-values"
+    assert (route in admin.open_run(run).html, route in viewer.open_run(run).html) == (True, False)
+    assert admin.submit(route, reason=" ").status == 400
+    assert SHOWN in viewer.open_run(run).text
+    assert route not in admin.submit(route, reason="It held a key").html
+    for page in (viewer.open_run(run), viewer.open("/investigate"), viewer.open("/resources", address=OPENED.address)):
+        assert re.search("Its values were purged by root, .*: It held a key", page.text)
+        assert "0.0.0.0/0" not in page.text
+    assert auditor.search("value:0.0.0.0/0") == []
+
+
+def test_a_page_says_when_values_have_expired(clock, ci, viewer):
+    run = record_with_values(ci, [OPENED])
+    clock.set(days=401)
+    expire_values(timezone.now() + timedelta(days=401))
+    assert "Its values expired" in viewer.open_run(run).part("changes")

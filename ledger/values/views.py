@@ -1,0 +1,29 @@
+"""Purging a run's values from its page."""
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import path
+
+from ledger.accounts.permissions import Permission, requires
+from ledger.values.actions import purge_values
+from ledger.values.forms import PurgeForm
+from ledger.web.forms import errors_shown_in, form_methods, form_status, post_data
+from ledger.web.rendering import current_principal, render_page
+
+
+@requires(Permission.ADMINISTER)
+@form_methods
+def purge(request: HttpRequest, id: str) -> HttpResponse:
+    form = PurgeForm(post_data(request))
+    if form.is_valid():
+        with errors_shown_in(form):
+            purge_values(current_principal(request), id, form.record.reason)
+            messages.success(request, "The values are purged.")
+            return redirect("run", id)
+    return render_page(request, "values/purge.html", {"run_id": id, "purge_form": form}, form_status(form))
+
+
+urlpatterns = [
+    path("runs/<str:id>/purge-values", purge, name="purge-values"),
+]
