@@ -45,7 +45,7 @@ from infraledger_server.demo.timeline import (
     RevokeWaiver,
     SendWebhook,
 )
-from infraledger_server.demo.values import send_values
+from infraledger_server.demo.values import purge_leaked_values, send_values
 from infraledger_server.demo.webhooks import deliver
 from ledger.accounts.principals import SERVER, Principal, principal_for_token, principal_for_user
 from ledger.break_glass.actions import authorize_break_glass, close_break_glass, request_break_glass, review_break_glass
@@ -108,6 +108,7 @@ def write_history(now: datetime) -> DemoLogin:
     TrustRule.objects.update(last_used_at=now)
     export_the_month(senders["grace"], now)
     leak_and_redact(senders, now)
+    purge_leaked_values(senders["amara"])
     return login
 
 

@@ -9,10 +9,11 @@ from infraledger.records.ids import run_id
 from infraledger.records.plans import Action, Change
 from infraledger.records.runs import Run
 from infraledger.records.values import HIDDEN, HIDDEN_CHANGED, UNKNOWN, ValueChange, path_steps
-from infraledger_server.demo.company import ACCOUNT
+from infraledger_server.demo.company import ACCOUNT, MONITORING
 from ledger.accounts.principals import Principal
 from ledger.rules.queries import rules_of_target
-from ledger.values.actions import store_values
+from ledger.runs.models import RunRow
+from ledger.values.actions import purge_values, store_values
 
 # By path: the value before, the value after, and perhaps its context. Any other value is that of a new attribute or,
 # for a deletion, the last value.
@@ -157,6 +158,12 @@ def send_values(by: Principal, run: Run) -> None:
     drifted = [value._replace(before=value.after, after=value.before, drift=True) for value in undone]
     if values:
         store_values(by, run_id(run), [*values, *drifted])
+
+
+def purge_leaked_values(admin: Principal) -> None:
+    plans = RunRow.objects.filter(stack=MONITORING.name, environment="prod", intent__startswith="Compare the sale")
+    for run in plans.values_list("id", flat=True):
+        purge_values(admin, str(run), "The chart's values held a licence key that nothing marked as sensitive")
 
 
 def _values_of(run: Run, change: Change) -> Iterator[ValueChange]:

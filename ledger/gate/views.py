@@ -71,7 +71,7 @@ def plan(request: HttpRequest, id: str) -> HttpResponse:
             messages.success(request, _SUCCESS_MESSAGES[form.chosen])
             return redirect("plan", preview.id)
     context = (
-        sections_context(request, preview.assessment)
+        sections_context(request, preview.assessment, preview.id)
         | _plan_context(found)
         | _open_findings_context(person, preview, now)
     )

@@ -25,6 +25,7 @@ from ledger.db.columns import storable
 from ledger.runs.filter_links import HistoryFilters
 from ledger.runs.side_by_side import side_by_side
 from ledger.values.diffs import RunDiffs
+from ledger.values.forms import PurgeForm
 from ledger.values.queries import values_of_run
 from ledger.web.rendering import current_principal
 
@@ -238,7 +239,8 @@ def _outcome(result: PolicyResult) -> str:
     return "evaluated nothing" if result.count == 0 and result.outcome is not PolicyOutcome.ERROR else result.outcome
 
 
-def sections_context(request: HttpRequest, assessment: Assessment) -> dict[str, object]:
+def sections_context(request: HttpRequest, assessment: Assessment, plan_id: str | None = None) -> dict[str, object]:
+    """`plan_id` is given for an approval page."""
     case, evidence, find = assessment.case, assessment.evidence, request.GET.get("find", "")
     rows = change_rows(evidence.plan, evidence.run.record.result)
     drift, reader = drift_of_run(case), current_principal(request)
@@ -256,6 +258,7 @@ def sections_context(request: HttpRequest, assessment: Assessment) -> dict[str, 
         "ignored_drift": drift_rows(drift.ignored),
         "comparisons": side_by_side(reader, assessment, diffs),
         "run_diffs": diffs,
+        "purge_form": PurgeForm(initial={"plan": plan_id}, auto_id="purge_%s"),
         "reviews": review_tables(case),
         "policy_results": policy_result_rows(case),
         "policy_totals": policy_totals(evidence),

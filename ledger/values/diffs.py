@@ -1,13 +1,11 @@
 """A run's values, arranged for the pages that show them as diffs."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from uuid import UUID
 
 from infraledger.records.plans import Change
-from infraledger.records.values import ValueChange
+from infraledger.records.values import ValueChange, by_address
 from infraledger.reports.value_diffs import changes_not_in
 from ledger.accounts.principals import Principal
 from ledger.values.queries import Values, ValuesState, values_of_resources
@@ -22,7 +20,7 @@ class RunDiffs:
         return self.values.state is ValuesState.STORED and not self.values.cut
 
     def of(self, address: str, *, drift: bool = False, deposed: str | None = None) -> list[ValueChange]:
-        return self._by_object.get((address, drift, deposed), [])
+        return [value for value in self.values.of_address(address) if (value.drift, value.deposed) == (drift, deposed)]
 
     def of_change(self, change: Change | None, *, drift: bool = False) -> list[ValueChange]:
         return self.of(change.address, drift=drift, deposed=change.deposed) if change else []
@@ -34,14 +32,9 @@ class RunDiffs:
     @property
     def planned(self) -> list[list[ValueChange]]:
         """Of each resource that was read."""
-        return [changes for (_, is_drift, _), changes in self._by_object.items() if not is_drift]
-
-    @cached_property
-    def _by_object(self) -> Mapping[tuple[str, bool, str | None], list[ValueChange]]:
-        grouped = defaultdict(list)
-        for change in self.values.changes:
-            grouped[change.address, change.drift, change.deposed].append(change)
-        return grouped
+        return list(
+            by_address(value for value in self.values.changes if not value.drift and not value.deposed).values()
+        )
 
 
 def diffs_of_runs(reader: Principal, addresses: Mapping[UUID, Collection[str]]) -> dict[UUID, RunDiffs]:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from uuid import UUID
 
 from django.db.models import Q, QuerySet
@@ -18,7 +19,7 @@ from ledger.db.columns import hash64, storable
 from ledger.log.entries import entries_at
 from ledger.runs.models import RunRow
 from ledger.values.models import ResourceValues, RunValues
-from ledger.values.storage import HASH_BYTES, document_hash, parse_documents, values_hash
+from ledger.values.storage import HASH_BYTES, document_address, document_hash, parse_documents, values_hash
 
 
 class ValuesState(StrEnum):
@@ -32,9 +33,22 @@ class ValuesState(StrEnum):
 @dataclass(frozen=True)
 class Values:
     state: ValuesState
-    changes: Sequence[ValueChange] = ()  # in the plan's order
+    documents: Sequence[bytes] = ()  # one for each address, verified and not yet parsed
     entry: Entry[RecordedValues] | None = None
     deletion: Entry[ValuesDeletion] | None = None
+
+    @cached_property
+    def changes(self) -> list[ValueChange]:
+        """In the plan's order."""
+        return parse_documents(self.documents)
+
+    def of_address(self, address: str) -> list[ValueChange]:
+        """Parses only that address's document, since a page shows few of a large plan's."""
+        return parse_documents(self._by_address.get(address, ()))
+
+    @cached_property
+    def _by_address(self) -> dict[str, tuple[bytes]]:
+        return {document_address(document): (document,) for document in self.documents}
 
     @property
     def cut(self) -> bool:
@@ -126,7 +140,7 @@ def _verified_part(row: RunValues, entries: Sequence[Entry[Record]], documents: 
         document_hash(salt, document) == hashes[position * HASH_BYTES : (position + 1) * HASH_BYTES]
         for position, document in documents.items()
     ):
-        return Values(ValuesState.STORED, parse_documents(documents.values()), entry)
+        return Values(ValuesState.STORED, list(documents.values()), entry)
     return Values(ValuesState.ALTERED, (), entry)
 
 

@@ -23,6 +23,8 @@ from ledger.values.models import ResourceValues, RunValues
 
 HASH_BYTES = 32
 
+_DECODER = json.JSONDecoder()
+
 MAX_WORD_LENGTH = 256
 _WORD_SEPARATOR = re.compile(r"""[\s"'`,;=(){}\[\]<>]+""")
 
@@ -74,6 +76,11 @@ def values_hash(salt: bytes, hashes: bytes) -> str:
 
 def parse_documents(documents: Iterable[bytes]) -> list[ValueChange]:
     return [ValueChange._make(row) for rows in json.loads(b"[%b]" % b",".join(documents)) for row in rows]
+
+
+def document_address(document: bytes) -> str:
+    """A document is a list of rows, and each row starts with the address."""
+    return str(_DECODER.raw_decode(document.decode(), len("[["))[0])
 
 
 def search_words(changes: Iterable[ValueChange]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Purging a run's values from its page."""
+"""Purging a run's values from its page, or from its plan's."""
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
@@ -20,7 +20,8 @@ def purge(request: HttpRequest, id: str) -> HttpResponse:
         with errors_shown_in(form):
             purge_values(current_principal(request), id, form.record.reason)
             messages.success(request, "The values are purged.")
-            return redirect("run", id)
+            plan = form.cleaned_data["plan"]
+            return redirect("plan", plan) if plan else redirect("run", id)
     return render_page(request, "values/purge.html", {"run_id": id, "purge_form": form}, form_status(form))
 
 

@@ -1,8 +1,13 @@
 """The diff, on each page that shows it."""
 
+import re
+from datetime import timedelta
+
 import pytest
+from django.utils import timezone
 
 from infraledger.records.values import ValueChange
+from ledger.values.expiry import expire_values
 from ledger.values.models import ResourceValues
 from tests.support.pages import MARKUP, path_of, queries_for
 from tests.support.records import change, plan, pull_request, sha
@@ -121,8 +126,15 @@ def test_an_admin_purges_the_values_from_the_page_of_the_run(ci, admin, viewer, 
     assert auditor.search("value:0.0.0.0/0") == []
 
 
-def test_a_page_says_when_values_have_expired(clock, ci, viewer):
+def test_values_that_wait_at_the_gate_are_purged_from_the_approval_page(ci, admin):
+    waiting = ci.gate(plan=plan("plan", GROUP))
+    send_values(ci, waiting, [OPENED])
+    form = admin.open(waiting["approval_url"]).html.partition('id="purge"')[2]
+    action, plan_id = re.search(r'action="(.*?)".*?name="plan" value="(.*?)"', form, re.DOTALL).groups()
+    assert "Its values were purged" in admin.submit(action, reason="It held a key", plan=plan_id).part("changes")
+
+
+def test_a_page_says_when_values_have_expired(ci, viewer):
     run = record_with_values(ci, [OPENED])
-    clock.set(days=401)
     expire_values(timezone.now() + timedelta(days=401))
     assert "Its values expired" in viewer.open_run(run).part("changes")
