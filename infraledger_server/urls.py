@@ -35,6 +35,7 @@ PAGES = [
     path("", include("ledger.overview.views")),
     path("", include("ledger.investigation.views")),
     path("", include("ledger.runs.views")),
+    path("", include("ledger.values.views")),
     path("", include("ledger.gate.views")),
     path("", include("ledger.outside_changes.views")),
     path("", include("ledger.findings.views")),
