@@ -1,22 +1,24 @@
 """A pull request's targets at its head commit, each as the gate would judge it now."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
+from typing import NamedTuple
 
 from infraledger.controls.assessment import assess
+from infraledger.engine.base_commits import find_plan_runs
 from infraledger.engine.entry_store import ALL_TIME, Window
 from infraledger.engine.expected_targets import expected_for_commit
-from infraledger.engine.index_keys import IndexKey, Target, reviews_key, stack_changes_key
-from infraledger.engine.merged_runs import MergedRun
-from infraledger.engine.plan_matching import same_commit
+from infraledger.engine.index_keys import IndexKey, Target, commit_key, reviews_key, stack_changes_key
+from infraledger.engine.merged_runs import LOOK_BACK_LIMIT, MergedRun, load_runs
+from infraledger.engine.plan_matching import is_at_commit, same_commit
 from infraledger.engine.stacks import find_retirement
 from infraledger.protocol.envelopes import Envelope
 from infraledger.records.entries import Entry, EntrySource, SenderContext
 from infraledger.records.fields import Record
 from infraledger.records.pull_request_comments import CommentRequest
-from infraledger.records.runs import Phase, Status
+from infraledger.records.runs import Phase, Run, Status
 from infraledger.reports.pull_request_check import (
     PullRequestCheck,
     Readiness,
@@ -26,23 +28,18 @@ from infraledger.reports.pull_request_check import (
     check_unfinished_plan,
 )
 from infraledger.reports.rollout_runs import rollout_id
-from ledger.accounts.errors import InvalidRequestError
 from ledger.accounts.principals import Principal
 from ledger.gate.queries import AFTER_EVERY_ENTRY, assess_plan_run, prefetch_for_plans
 from ledger.incidents.memories import memories_of_run
 from ledger.projections.entry_store import DatabaseEntryStore
 from ledger.rollouts.models import RolloutRunRow
 
-MAX_RUNS = 100_000  # of one pull request
 _BATCH = 50  # targets whose entries are read together
 
 
-@dataclass
-class _TargetRuns:
-    """The ids of a target's last plan at the head commit, and of its last apply of that commit that ran."""
-
-    plan: str | None = None
-    apply: str | None = None
+class _LastApply(NamedTuple):
+    id: str
+    is_after_merge: bool
 
 
 class _StoreWithReviews(DatabaseEntryStore):
@@ -66,59 +63,67 @@ class _StoreWithReviews(DatabaseEntryStore):
 
 def check_pull_request(reader: Principal, request: CommentRequest, now: datetime) -> PullRequestCheck:
     """Of every target, whatever the reader's scope: a status of only some could be a false success."""
+    applies = list(_last_applies(request).items())
+    checks: dict[Target, TargetCheck] = {}
+    for start in range(0, len(applies), _BATCH):
+        batch = dict(applies[start : start + _BATCH])
+        checks |= {check.target: check for check in _check_targets(reader, request, batch, now)}
     store = DatabaseEntryStore()
-    expected = expected_for_commit(store, request.repository, request.commit, request.pull_request)
-    at_head, planned_earlier = _runs_by_target(request)
-    if expected is None:  # without this, the first stack to be planned after a push would pass the check alone
-        store.prefetch(stack_changes_key(target.stack) for target in planned_earlier)
-        awaited = {target for target in planned_earlier if not find_retirement(store, target)}
-    else:
-        awaited = set(expected)
-    targets = [TargetCheck(target, Readiness.UNREPORTED) for target in awaited - at_head.keys()]
-    reported = list(at_head.values())
-    for start in range(0, len(reported), _BATCH):
-        targets += _check_targets(_StoreWithReviews(request, now), reader, reported[start : start + _BATCH], now)
+    awaited = expected = expected_for_commit(store, request.repository, request.commit, request.pull_request)
+    if awaited is None:  # without this, the first stack to be planned after a push would pass the check alone
+        earlier = [target for target, _ in applies if target not in checks]
+        store.prefetch(stack_changes_key(target.stack) for target in earlier)
+        awaited = frozenset(target for target in earlier if not find_retirement(store, target))
+    targets = [*checks.values(), *(TargetCheck(target, Readiness.UNREPORTED) for target in awaited - checks.keys())]
     return PullRequestCheck(request.repository, request.pull_request, request.commit, targets, expected is not None)
 
 
-def _runs_by_target(request: CommentRequest) -> tuple[dict[Target, _TargetRuns], set[Target]]:
-    """The runs at the head commit, and the targets that were planned only at other commits."""
-    columns = ("began_at", "first_index", "owner", "stack", "environment", "phase", "status", "head_commit", "commit")
-    of_pull_request = RolloutRunRow.objects.filter(
-        rollout=rollout_id(request.repository, request.pull_request), phase__in=(Phase.PLAN, Phase.APPLY)
-    )
-    rows = list(of_pull_request.values_list(*columns)[: MAX_RUNS + 1])
-    if len(rows) > MAX_RUNS:
-        raise InvalidRequestError(f"The pull request has more than {MAX_RUNS:,} runs, too many to summarize.")
-    runs: defaultdict[Target, _TargetRuns] = defaultdict(_TargetRuns)
-    planned = set()
-    for _, _, run_id, stack, environment, phase, status, head, commit in sorted(rows):
-        target, is_at_head = Target(stack, environment), same_commit(head or commit, request.commit)
-        if phase == Phase.PLAN:
-            planned.add(target)
-            if is_at_head:
-                runs[target].plan = str(run_id)
-        elif is_at_head and status not in (Status.STARTED, Status.BLOCKED):
-            runs[target].apply = str(run_id)
-    return runs, planned - runs.keys()
+def _last_applies(request: CommentRequest) -> dict[Target, _LastApply | None]:
+    """Each target that has a run of the pull request, at any commit, with its last apply that ran."""
+    runs = RolloutRunRow.objects.filter(rollout=rollout_id(request.repository, request.pull_request))
+    planned = runs.filter(phase=Phase.PLAN).values_list("stack", "environment").distinct()
+    found: dict[Target, _LastApply | None] = dict.fromkeys(map(Target._make, planned))
+    applied = runs.filter(phase=Phase.APPLY).exclude(status__in=(Status.STARTED, Status.BLOCKED))
+    for stack, environment, run_id, merged_at in applied.order_by("began_at", "first_index").values_list(
+        "stack", "environment", "owner", "merged_at"
+    ):
+        found[Target(stack, environment)] = _LastApply(str(run_id), merged_at is not None)
+    return found
 
 
 def _check_targets(
-    store: DatabaseEntryStore, reader: Principal, targets: Sequence[_TargetRuns], now: datetime
+    reader: Principal, request: CommentRequest, targets: Mapping[Target, _LastApply | None], now: datetime
 ) -> Iterator[TargetCheck]:
-    runs = {run.id: run for run in store.runs(filter(None, (run for ids in targets for run in (ids.plan, ids.apply))))}
-    prefetch_for_plans(store, [run.effective_entry for run in runs.values()])
-    for ids in targets:
-        plan, apply = runs.get(ids.plan or ""), runs.get(ids.apply or "")
+    """Those that have a run at the head commit.
+
+    A run's own record says which commit it is of. Where the forge never reported that commit, as after a forced push,
+    the run's evidence takes the forge's latest head instead, which would let an old plan pass for a new one.
+    """
+    store, window = _StoreWithReviews(request, now), Window(limit=LOOK_BACK_LIMIT)
+    entries = store.find(*(commit_key(Phase.PLAN, target, request.commit) for target in targets), window=window)
+    plans = {Target.of(run.record): run for run in load_runs(store, entries) if _is_plan_of(run.record, request)}
+    applies = {run.id: run for run in store.runs(last.id for last in targets.values() if last)}
+    prefetch_for_plans(store, [run.effective_entry for run in plans.values()])
+    for target, last in targets.items():
+        plan, apply = plans.get(target), applies.get(last.id) if last else None
+        if last and apply and not last.is_after_merge:
+            is_at_head = any(is_at_commit(run.record, request.commit) for run in (apply, *find_plan_runs(store, apply)))
+            apply = apply if is_at_head else None
         if apply and not (plan and _replaces(plan, apply)):
             check = check_apply(assess(store, apply))
-            yield replace(check, plan=check.plan or (plan and plan.record.plan))
+            yield replace(check, plan=check.plan or (plan.record.plan if plan else None))
         elif plan and plan.record.status is Status.SUCCEEDED:
             gate = assess_plan_run(store, plan, now)
-            memories = memories_of_run(reader, gate) if reader.reaches(*Target.of(plan.record)) else []
+            memories = memories_of_run(reader, gate) if reader.reaches(*target) else []
             yield replace(check_plan(plan, gate), memories=memories)
         elif plan:
             yield check_unfinished_plan(plan)
+
+
+def _is_plan_of(record: Run, request: CommentRequest) -> bool:
+    named = (pull_request for pull_request in record.pull_requests if pull_request.number == request.pull_request)
+    heads = (pull_request.head_commit or record.commit for pull_request in named)
+    return record.repository == request.repository and any(same_commit(head, request.commit) for head in heads)
 
 
 def _replaces(plan: MergedRun, apply: MergedRun) -> bool:

@@ -89,6 +89,18 @@ def test_a_review_passes_the_check_and_a_push_makes_it_pending(github, ci):
     assert "1 not planned yet" in github.comment
 
 
+def test_a_plan_of_a_commit_that_the_forge_never_reported_does_not_pass_for_the_head(github, ci):
+    connect(github)
+    pull = github.open(7, "alice")
+    ci.record(**plan_of(github, pull, environment="dev"))
+    pull.push("alice")
+    del pull.commits[0]  # a forced push, before the look-up
+
+    work()
+
+    assert github.state_on(pull.head) == "pending"
+
+
 def test_the_success_ends_when_its_waiver_expires(github, ledger, ci, monkeypatch):
     connect(github)
     pull = github.open(7, "alice")
