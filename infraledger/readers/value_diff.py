@@ -66,8 +66,8 @@ class _ResourceDiff:
         elif depth < _MAX_DEPTH and _both_are(list, old, new) and all(map(_is_block, (*(old or ()), *(new or ())))):
             if before is None or after is None:
                 for position, item in enumerate(old or new):
-                    sides = (item, None) if old else (None, item)
-                    self.compare(child_path(path, position), *sides, None, depth + 1)
+                    removed, added = (item, None) if old else (None, item)
+                    self.compare(child_path(path, position), removed, added, None, depth + 1)
             else:
                 self._compare_blocks(path, old or [], new or [], context, depth + 1)
         else:

@@ -172,7 +172,8 @@ class ValueHider:
     def _text(self, text: str, placeholder: Callable[[str], str]) -> str:
         if not (spans := self._spans_in(text)):
             return text
-        parts, position = [], 0
+        parts: list[str] = []
+        position = 0
         for start, end in spans:
             parts += (text[position:start], placeholder(text[start:end]))
             position = end

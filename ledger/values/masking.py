@@ -23,10 +23,11 @@ _BATCH = 500
 def values_containing(mask: Mask, since: int = 0, among: Collection[int] = ()) -> list[int]:
     """The entries, from `since` on or among those, whose values hold the text. It takes no lock."""
     rows = ResourceValues.objects.filter(Q(entry__gte=since) | Q(entry__in=among)).values_list("entry", "document")
-    found, documents = set(), rows.iterator(chunk_size=_BATCH)
+    found: set[int] = set()
+    documents = rows.iterator(chunk_size=_BATCH)
     while batch := list(islice(documents, _BATCH)):
         if mask.is_in(unescape_body(b"".join(document for _, document in batch))):
-            found.update(entry for entry, document in batch if _holds_text(document, mask))
+            found.update(entry for entry, document in batch if _holds_text(bytes(document), mask))
     return sorted(found)
 
 

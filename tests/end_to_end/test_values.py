@@ -56,6 +56,19 @@ def test_a_plan_that_waits_at_the_gate_has_its_values_and_no_secret_arrives(ledg
     assert not any(form in saved for text in (b"CANARY", b"unchanged") for form in (text, text.hex().encode()))
 
 
+@pytest.mark.slow
+def test_a_restored_backup_has_the_values(ledger, client, new_server, tmp_path):
+    assert client("record", "--stack=restored", "--plan", MADE / "plan-update.tofu" / "plan.json").returncode == 0
+    assert ledger.cli("backup", str(tmp_path / "backup.zip")).returncode == 0
+    restored = new_server()
+    shutil.rmtree(restored.folder.path, ignore_errors=True)
+    done = restored.cli("restore", str(tmp_path / "backup.zip"), "--checkpoint", str(ledger.folder.keys / "checkpoint"))
+    assert (done.returncode, restored.cli("check").returncode) == (0, 0), done.stderr
+    restored.start().dana = ledger.dana
+    [run] = runs(restored, "stack:restored")
+    assert values(restored, run) == values(ledger, run) != {}
+
+
 def test_a_ledger_that_does_not_ask_gets_one_request_and_no_value(client):
     with Gateway(201, json.dumps({"id": "a", "receipt": "r"}).encode()) as gateway:
         assert (
