@@ -71,7 +71,7 @@ def rows_of_run(run_id: str, record: Run) -> QuerySet[RunValues]:
 def read_values(row: RunValues) -> Values:
     entries = [stored.read() for stored in entries_at({row.entry, row.deleted_by or row.entry})]
     stored = ResourceValues.objects.filter(entry=row.entry).order_by("position")
-    documents = dict(stored.values_list("position", "document"))
+    documents = {position: bytes(document) for position, document in stored.values_list("position", "document")}
     values = _verified_part(row, entries, documents)
     is_whole = list(documents) == list(range(len(row.hashes) // HASH_BYTES))
     if values.entry is None or row.deleted_by is not None or (values.state is ValuesState.STORED and is_whole):
@@ -97,7 +97,7 @@ def _partial_values(reader: Principal, run_ids: Collection[UUID], resources: Q) 
     stored = ResourceValues.objects.filter(resources, entry__in={row.entry for row in rows.values()})
     documents: defaultdict[int, dict[int, bytes]] = defaultdict(dict)
     for index, position, document in stored.order_by("position").values_list("entry", "position", "document"):
-        documents[index][position] = document
+        documents[index][position] = bytes(document)
     indexes = {index for row in rows.values() for index in (row.entry, row.deleted_by) if index is not None}
     entries = {entry.index: entry.read() for entry in entries_at(indexes)} if indexes else {}
     found = dict.fromkeys(run_ids, Values(ValuesState.NOT_RECORDED))
