@@ -37,9 +37,9 @@ class Secrets:
         return iter(self._values)
 
     def substring_spans(self, text: str) -> Iterator[Span]:
-        """Leaves out the shortest secrets, such as a `0` that every address range holds as a whole word."""
+        """For values. Not the `0` in every address range, nor the `test` in `latest`, though each may be a secret."""
         if not self._prefixes.isdisjoint(zip(text, text[1:], text[2:], text[3:])):  # much quicker than `_spans`
-            yield from (span for span in self._spans(text) if span[1] - span[0] >= _MIN_SUBSTRING_LENGTH)
+            yield from (span for span in self._spans(text) if _is_copy(text, *span))
 
     def scrub(self, text: str) -> str:
         """Masks every secret, overlapping ones as one, and drops credentials from URLs."""
@@ -88,6 +88,12 @@ def _encodings_of(value: str) -> Iterator[str]:
     data = value.encode(errors="replace")
     yield from (quote(data, safe=""), quote_plus(data), b64encode(data).decode())
     yield from (line for line in map(str.strip, value.splitlines()) if len(line) >= 2 * _MIN_SUBSTRING_LENGTH)
+
+
+def _is_copy(text: str, start: int, end: int) -> bool:
+    is_inside_word = text[start - 1 : start].isalpha() or text[end : end + 1].isalpha()
+    is_ordinary = text[start:end].isalpha() and end - start < 2 * _MIN_SUBSTRING_LENGTH
+    return end - start >= _MIN_SUBSTRING_LENGTH and not (is_ordinary and is_inside_word)
 
 
 def _is_whole_word(text: str, start: int, end: int) -> bool:

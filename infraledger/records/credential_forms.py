@@ -39,7 +39,9 @@ _LOWER_CASE_RUN = re.compile(r"[a-z]+")
 _UPPER_CASE_RUN = re.compile(r"[A-Z]+")
 _HEX_KEY = re.compile(rf"(?![0-9a-f]{{40}}$)[0-9a-fA-F]{{{MIN_HEX_KEY_LENGTH},}}")  # 40 digits are a commit
 
-_KEYWORD = re.compile(r"pass|secret|token|cred|key|pw|psk|pin|dsn|salt|auth|bearer|basic|cookie|data|conn|curl|mysql")
+_KEYWORD = re.compile(
+    r"pass|secret|token|cred|key|pw|psk|pin|dsn|salt|auth|bearer|basic|cookie|data|conn|curl|mysql|login|jwt|hook"
+)
 _PLACEHOLDER = r"\(hidden(?:, changed)?\)"
 _QUOTED = r""""(?:[^"\\]|\\.)*"|'[^']*'"""
 _ASSIGNED_NAME = re.compile(
@@ -55,13 +57,17 @@ _ASSIGNED_VALUE = re.compile(
 )
 _BLOCK_START = re.compile(r"(?:[|>][+-]?)?\s*")
 _LINE_START = re.compile(r"[ \t-]*")
-_NOT_SECRET = re.compile(r"""["']?(?:true|false|null|arn:aws[\w:/.*+=@-]+)["']?,?\s*""", re.IGNORECASE)
+_NOT_SECRET = re.compile(
+    r"""["']?(?:true|false|null|none|enabled|disabled|aws_iam|cognito_user_pools|arn:aws[\w:/.*+=@-]+)["']?,?\s*""",
+    re.IGNORECASE,
+)
 _NAME_THEN_VALUE = re.compile(
     r"""\bname["']?[:=] *["']?([\w.-]{2,100})["']?,?\s+["']?value["']?[:=] *""", re.IGNORECASE
 )
 _COMMAND_SECRET = re.compile(
     rf"(?:\bBearer +|\bBasic +(?=[\w+/]{{8,}}=|[\w+/]{{16}})|\bcurl\b[^\n]{{0,200}}? (?:-u|--user) +"
-    rf"|\bmysql\w*\b[^\n]{{0,200}}? -p)({_PLACEHOLDER}|{_QUOTED}|[^\s\"']{{4,}})"
+    rf"|\bmysql\w*\b[^\n]{{0,200}}? -p|\b(?:login|sshpass)\b[^\n]{{0,200}}? -p +)"
+    rf"({_PLACEHOLDER}|{_QUOTED}|[^\s\"']{{4,}})"
 )
 
 

@@ -10,7 +10,8 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 # Matched against a name's words, in lower case and joined by spaces.
 _CREDENTIAL_NAME = re.compile(
     r"(?:passw(?:or)?d|pass ?phrase|secret|token|credential|(?:api|access|private|auth|license)key)s?\b"
-    r"|\b(?:pass|pwd|pw|psk|pin|dsn|salt|creds?|bearer|authorization|plaintext|kube ?config)\b|\b(?:auth|cookie)$"
+    r"|\b(?:pass|pwd|pw|psk|pin|dsn|salt|creds?|bearer|authorization|plaintext|kube ?config)\b"
+    r"|\b(?:auth|cookie|jwt|jwt signing|webhook ur[il])$| webhook$"
     r"|\b(?:user ?data|custom data|startup script|connection strings?|private keys?|dockerconfigjson)\b"
     r"|\bkey (?:data|material|pem|base)\b|(?:^| )\w+ keys?$"
 )

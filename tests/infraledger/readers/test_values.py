@@ -112,6 +112,11 @@ def test_copies_of_a_secret_are_hidden_wherever_they_are(plan_of, monkeypatch):
     }
 
 
+def test_a_short_word_that_is_a_secret_is_not_found_inside_other_words(diff):
+    created = diff(None, {"a": "test", "b": "user_test", "track_latest": "app:latest"}, after_sensitive={"a": True})
+    assert created == [("a", None, HIDDEN), ("b", None, "user_(hidden)"), ("track_latest", None, "app:latest")]
+
+
 def test_nothing_below_a_credentials_name_is_shown(diff):
     ignition = json.dumps({"files": [{"source": "data:,abc"}]})
     created = diff(None, {"user_data": ignition, "credentials": {"source": "abc"}})

@@ -30,7 +30,14 @@ def shown(value, path="input"):
         *("password", "master_password", "environment[0].variables.PGPASSWORD", "clientSecret", "SecretString"),
         *("user_data", "UserData", "user_data_base64", "custom_data", "api_key", "apikey", "private_key_pem"),
         *("env.SECRET_KEY_BASE", "env.DB_PASS", "auth_token", "secrets.anything", "connection_string", "secret_id"),
-        *('headers["X-Api-Key"]', "headers.Authorization", "integration_key", "credentials[0].value"),
+        *(
+            'headers["X-Api-Key"]',
+            "headers.Authorization",
+            "integration_key",
+            "JWT_SIGNING",
+            "SLACK_WEBHOOK_URL",
+            "credentials[0].value",
+        ),
     ],
 )
 def test_a_value_named_like_a_credential_is_hidden_and_shows_that_it_changed(path):
@@ -41,7 +48,17 @@ def test_a_value_named_like_a_credential_is_hidden_and_shows_that_it_changed(pat
 @pytest.mark.parametrize(
     "path",
     [
-        *("kms_key_id", "key", "key_name", "hash_key", "public_key", "metadata_options[0].http_tokens", "bypass"),
+        *(
+            "kms_key_id",
+            "key",
+            "key_name",
+            "hash_key",
+            "public_key",
+            "metadata_options[0].http_tokens",
+            "bypass",
+            "jwt_configuration[0].issuer",
+            "webhook[0].failure_policy",
+        ),
         *("minimum_password_length", "secret_arn", "secret_key_ref[0].name", "access_token_validity", "author"),
         *("authorization_type", 'Condition.StringLike["token.actions.githubusercontent.com:sub"]', "tags.Name"),
     ],
@@ -53,6 +70,7 @@ def test_a_setting_that_is_only_about_a_credential_is_shown(path):
 def test_a_switch_and_a_secrets_arn_are_shown_under_any_name():
     arn = "arn:aws:secretsmanager:eu-west-1:123456789012:secret:db-AbCdEf"
     assert (shown(True, "manage_master_user_password"), shown(arn, "secrets[0].valueFrom")) == (True, arn)
+    assert hide("authorization", "AWS_IAM", "NONE")[2:4] == ("AWS_IAM", "NONE")
 
 
 @pytest.mark.parametrize(
@@ -72,6 +90,7 @@ def test_a_switch_and_a_secrets_arn_are_shown_under_any_name():
         ("login --password SECRET --user a", "login --password (hidden) --user a"),
         ("curl -s -u a:SECRET https://x", "curl -s -u (hidden) https://x"),
         ("mysql -h db -pSECRET app", "mysql -h db -p(hidden) app"),
+        ("docker login -u ci -p SECRET reg", "docker login -u ci -p (hidden) reg"),
         ("<password>SECRET</password>", "<password>(hidden)</password>"),
         ("Bearer SECRET", "Bearer (hidden)"),
         ('echo {"token": "SECRET", "a": 1}', 'echo {"token": (hidden), "a": 1}'),
