@@ -35,6 +35,11 @@ class Closure(models.Model):
     by = models.TextField()
     reason = models.TextField()
     how = models.TextField()
+    # The finding as it read then, which outlives its FindingRow. A waiver's revocation has no control.
+    control = models.TextField(db_default="")
+    message = models.TextField(db_default="")
+    stack = models.TextField(db_default="")
+    environment = models.TextField(db_default="")
 
     class Meta:
         indexes = [models.Index(fields=["at", "subject"], name="closures_in_order")]

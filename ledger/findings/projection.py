@@ -34,6 +34,7 @@ def finding_rows(
 
 def _closure_rows(entry: Entry[Resolution] | Entry[Revocation]) -> Iterator[TableRow]:
     how = entry.record.how if isinstance(entry.record, Resolution) else None
+    finding = entry.record.finding if isinstance(entry.record, Resolution) else None
     yield storable_row(
         Closure,
         subject=entry.subject,
@@ -42,6 +43,10 @@ def _closure_rows(entry: Entry[Resolution] | Entry[Revocation]) -> Iterator[Tabl
         by=entry.context.name,
         reason=entry.record.reason,
         how=str(how or ""),
+        control=str(finding.control) if finding else "",
+        message=finding.message if finding else "",
+        stack=entry.envelope.stack or "",
+        environment=entry.envelope.environment or "",
     )
 
 

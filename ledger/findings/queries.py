@@ -13,19 +13,18 @@ from infraledger.query.query_keys import FREE_TEXT, KEYS
 from infraledger.records.decisions import Resolution
 from infraledger.records.entries import of_kind
 from infraledger.records.verdicts import Finding
-from ledger.accounts.permissions import Permission
 from ledger.accounts.principals import Principal
-from ledger.accounts.scope import get_by_id_prefix, matches_glob, readable
+from ledger.accounts.scope import get_by_id_prefix, matches_any_glob, readable
 from ledger.db.expressions import exists_per_row
 from ledger.findings.models import Closure, FindingRow
 from ledger.log.entries import entries_at
 from ledger.outside_changes.models import ManualSessionRow
 from ledger.runs.search import in_periods, search_runs
-from ledger.waivers.models import WaiverRow
 
 # These keys search the finding itself. All others search the run that it was raised on.
 _COLUMNS = {key.name: key.finding_column for key in KEYS.values() if key.finding_column}
 _TEXT_COLUMNS = ("message", "control", "stack", "environment")  # all that the list shows of a finding
+_CLOSURE_TEXT_COLUMNS = ("reason", "by", "how")
 _CLOSURES = Closure.objects.filter(subject=OuterRef("id"))
 
 
@@ -72,12 +71,14 @@ def query_allows_control(query: Query, control: str) -> bool:
 
 
 def resolutions_matching(query: Query, reader: Principal, now: datetime) -> QuerySet[Closure]:
-    """Newest first. A finding that is no longer raised has no row to search, so only the unfiltered list shows it."""
-    reader.require(Permission.READ)
-    rows = Closure.objects.order_by("-at", "-subject")
-    if query == Query() and not reader.is_scoped:
-        return rows.filter(~Exists(WaiverRow.objects.filter(id=OuterRef("subject"))))
-    return rows.filter(subject__in=all_findings_matching(query, reader, now).order_by().values("id"))
+    """Newest first. A finding that is no longer raised is searched as it read, and dated by its resolution."""
+    rows = readable(Closure.objects.order_by("-at", "-subject"), reader).exclude(control="")
+    if query == Query():
+        return rows
+    as_it_read = Q(*(~_closure_condition(term) if term.negated else _closure_condition(term) for term in query.terms))
+    is_gone = ~Exists(FindingRow.objects.filter(id=OuterRef("subject")))
+    is_raised = Q(subject__in=all_findings_matching(query, reader, now).order_by().values("id"))
+    return rows.filter(is_raised | Q(is_gone, as_it_read, in_periods("at", query.periods)))
 
 
 def resolved_findings(closures: Sequence[Closure]) -> list[ResolvedFinding]:
@@ -98,7 +99,7 @@ def _term_condition(term: QueryTerm, reader: Principal) -> Q:
         return _matches_any([_COLUMNS[term.key]], term.values)
     anywhere = [f"*{value}*" for value in term.values]
     if term.key == FREE_TEXT:
-        closures = Closure.objects.filter(_matches_any(["reason", "by", "how"], anywhere))
+        closures = Closure.objects.filter(_matches_any(_CLOSURE_TEXT_COLUMNS, anywhere))
         return _matches_any(_TEXT_COLUMNS, anywhere) | Q(id__in=closures.values("subject"))
     runs = search_runs(Query((QueryTerm(term.key, term.values),)), reader)
     condition = Q(Exists(runs.filter(id=OuterRef("run"))))
@@ -110,5 +111,14 @@ def _term_condition(term: QueryTerm, reader: Principal) -> Q:
     return condition
 
 
+def _closure_condition(term: QueryTerm) -> Q:
+    """A key that only a run has matches nothing."""
+    if term.key in _COLUMNS:
+        return _matches_any([_COLUMNS[term.key]], term.values)
+    if term.key in (FREE_TEXT, "person"):
+        return _matches_any([*_TEXT_COLUMNS, *_CLOSURE_TEXT_COLUMNS], [f"*{value}*" for value in term.values])
+    return Q(pk__in=[])
+
+
 def _matches_any(columns: Sequence[str], globs: Sequence[str]) -> Q:
-    return reduce(operator.or_, (matches_glob(column, glob) for column in columns for glob in globs))
+    return reduce(operator.or_, (matches_any_glob(column, globs) for column in columns))

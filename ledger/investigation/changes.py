@@ -23,7 +23,7 @@ from infraledger.records.runs import Phase, Status
 from infraledger.records.verdicts import Control
 from ledger.accounts.scope import readable
 from ledger.db.columns import hash64
-from ledger.db.expressions import exists_per_row
+from ledger.db.expressions import exists_per_row, in_subquery
 from ledger.findings.models import FindingRow
 from ledger.investigation.covered_targets import Focus
 from ledger.investigation.parameters import InvestigationParameters
@@ -37,7 +37,7 @@ from ledger.investigation.ranking import (
 from ledger.outside_changes.models import ManualSessionRow, ResourceMatchRow
 from ledger.outside_changes.queries import manual_sessions
 from ledger.resources.moves import moves_by_stack
-from ledger.runs.models import ResourceAddress, RunResource, RunRow
+from ledger.runs.models import IS_LONG, LONG_RUN, ResourceAddress, RunResource, RunRow
 from ledger.runs.queries import completed_rollbacks
 from ledger.runs.search import newest_first, search_runs
 from ledger.stacks.models import DriftEpisodeRow
@@ -82,7 +82,7 @@ class GatheredChanges:
 
 def gather_changes(parameters: InvestigationParameters, focus: Focus) -> GatheredChanges:
     runs = focus.runs()
-    made = list(_in_window(_that_changed_something(runs), parameters)[: MAX_CHANGES + 1])
+    made = _in_window(_that_changed_something(runs), parameters)
     later = _that_changed_something(runs).filter(began_at__gt=parameters.latest, began_at__lte=parameters.until)
     changes = {run.id: CandidateChange(run) for run in made[:MAX_CHANGES]}
     unrecorded = _unrecorded_changes(parameters, focus)
@@ -108,11 +108,15 @@ def _that_changed_something(runs: QuerySet[RunRow]) -> QuerySet[RunRow]:
     )
 
 
-def _in_window(runs: QuerySet[RunRow], parameters: InvestigationParameters) -> QuerySet[RunRow]:
-    """Includes runs that began before the window and were still running in it."""
-    since = parameters.since
-    in_window = Q(began_at__gte=since) | Q(finished_at__gte=since) | Q(status=Status.STARTED)
-    return runs.filter(in_window, began_at__gt=since - UNFINISHED_AFTER, began_at__lte=parameters.latest)
+def _in_window(runs: QuerySet[RunRow], parameters: InvestigationParameters) -> list[RunRow]:
+    """Newest first, and one more than MAX_CHANGES at most. Includes runs that began earlier and were still running."""
+    since, reach = parameters.since, parameters.since - max(LONG_RUN, UNFINISHED_AFTER)
+    is_running = Q(status=Status.STARTED, began_at__gt=since - UNFINISHED_AFTER)
+    in_window = Q(began_at__gte=since) | Q(finished_at__gte=since) | is_running
+    recent = runs.filter(in_window, began_at__gt=reach, began_at__lte=parameters.latest)
+    long_runs = RunRow.objects.filter(IS_LONG, finished_at__gte=since, received_at__gte=since, began_at__lte=reach)
+    earlier = runs.filter(in_subquery("first_index", long_runs.values("first_index")))
+    return [*recent[: MAX_CHANGES + 1], *earlier[: MAX_CHANGES + 1]][: MAX_CHANGES + 1]
 
 
 def _unrecorded_changes(parameters: InvestigationParameters, focus: Focus) -> dict[UUID, list[UnrecordedChange]]:

@@ -1,14 +1,20 @@
 """Projections of runs, shaped for listing and searching. A run's own page reads its entries instead."""
 
+from datetime import timedelta
+
 from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.indexes import GinIndex, OpClass
 from django.db import models
 from django.db.models.functions import Left, Lower
+from django.db.models.lookups import GreaterThanOrEqual
 
 # A B-tree cannot hold a long text, so terms are indexed by their prefixes.
 TERM_PREFIX_LENGTH = 100
 
 HAS_NON_ASCII = models.Q(words__regex=r"[^\x01-\x7f]")
+# A run that lasted this long is also indexed by its end, so that a search need not reach far back for its start.
+LONG_RUN = timedelta(hours=6)
+IS_LONG = models.Q(GreaterThanOrEqual(models.F("finished_at") - models.F("began_at"), LONG_RUN))
 _MOVES = models.Q(moved_from__isnull=False) | models.Q(moved_to__isnull=False)
 
 
@@ -83,6 +89,7 @@ class RunRow(models.Model):
             ),
             models.Index(fields=["environment"], condition=~models.Q(reads_state=[]), name="run_reads_state"),
             models.Index(fields=["began_at", "first_index"], condition=HAS_NON_ASCII, name="run_beyond_ascii"),
+            models.Index(fields=["finished_at"], condition=IS_LONG, name="long_runs_by_end"),
             GinIndex(fields=["terms"], name="run_terms"),
             GinIndex(OpClass("words", name="gin_trgm_ops"), name="run_words"),
         ]

@@ -1,5 +1,6 @@
 """Filters that format single values: badges, times, durations and links."""
 
+import re
 from datetime import UTC, datetime, timedelta
 from urllib.parse import urlsplit
 
@@ -9,9 +10,13 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 
 from infraledger.controls.registry import NO_VERDICT_CONTROLS, VERDICT_CONTROLS
+from infraledger.records.errors import InvalidValueError
 from infraledger.records.quantities import format_rough_duration, format_short_duration, pluralize
+from infraledger.records.times import parse_time
 
 register = template.Library()
+
+_UTC_MINUTE = re.compile(r"\b\d{4}-\d\d-\d\d \d\d:\d\d UTC\b", re.ASCII)
 
 NOT_RECORDED = mark_safe('<span class="unknown">not recorded</span>')
 
@@ -126,6 +131,19 @@ def local_time(value: datetime, pattern: str = "Y-m-d H:i:s") -> str:
         local = value.astimezone(UTC)
     label = local.tzname() or ""
     return f"{dateformat.format(local, pattern)} {label if label.isalpha() else f'UTC{label}'}"
+
+
+@register.filter
+def local_times(sentence: object) -> str:
+    """A finding or a remark, with its times in the reader's zone. The engine writes them in UTC."""
+
+    def in_readers_zone(found: re.Match[str]) -> str:
+        try:
+            return local_time(parse_time(found[0]), "Y-m-d H:i")
+        except InvalidValueError:
+            return found[0]
+
+    return _UTC_MINUTE.sub(in_readers_zone, str(sentence))
 
 
 @register.filter

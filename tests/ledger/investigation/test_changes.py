@@ -99,3 +99,10 @@ def test_only_a_rollback_that_succeeded_is_said_to_have_undone_a_change(night, s
     night.run("rollback", 3000, rollback_of=night.run("first try", 3100), status=status)
     night.run("second try", 10)
     assert ("was undone" in night.why("second try")) == was_undone
+
+
+def test_a_long_apply_counts_by_when_it_ended(night):
+    night.run("eight hours", 8 * 60 + 4, lasting=8 * 60)
+    night.run("three days, and still running then", 3 * 24 * 60, lasting=3 * 24 * 60 + 5, stack="data")
+    night.run("ended before the window", 10 * 60, lasting=8 * 60, stack="dns")
+    assert night.order(window="1h") == ["three days, and still running then", "eight hours"]

@@ -73,3 +73,13 @@ def test_findings_match_the_words_that_the_list_shows(auditor, words, count):
 def test_an_export_stores_the_query_as_it_was_read(auditor):
     made = auditor.post("/exports", {"format": "csv", "query": "prod OR dev"}).json()
     assert auditor.get(f"/exports/{made['id']}").json()["parameters"]["query"] == "env:prod,dev"
+
+
+def test_a_resolved_finding_is_found_after_it_is_no_longer_raised(ledger, ci, viewer):
+    ci.record(phase="drift", plan={"changes": [], "drift": [{"address": "aws_lb.web", "action": "update"}]})
+    olga = ledger.person("olga", "operator")
+    [finding] = olga.findings("finding:drift")
+    olga.make(f"/findings/{finding['id']}/resolve", {"reason": "Put back", "how": "reverted"})
+    ci.record(phase="drift", plan={"changes": [], "drift": []})
+    found = {words: viewer.open("/findings", state="resolved", q=words).text for words in ("prod aws_lb back", "dev")}
+    assert ["Put back" in text for text in found.values()] == [True, False]

@@ -81,3 +81,16 @@ def test_a_waivers_expiry_is_typed_on_the_readers_clock(admin):
     assert f"18:00, in {BERLIN}." in twice.text
     admin.submit(form, **GRANT, expires_at="2036-07-01 18:00")
     assert WaiverRow.objects.get().expires_at == datetime(2036, 7, 1, 16, tzinfo=UTC)
+
+
+def test_the_times_inside_a_finding_are_in_the_pages_zone(ci, viewer):
+    drift = {"changes": [], "drift": [{"address": "aws_lb.web", "action": "update"}]}
+    check = ci.record(phase="drift", plan=drift, started_at="2026-03-02T03:00:00Z")
+    for shown in (viewer.open("/findings", tz="Asia/Tokyo"), viewer.open_run(check, tz="Asia/Tokyo")):
+        assert ("The check at 2026-03-02 12:00 JST" in shown.text, "03:00 UTC" in shown.text) == (True, False)
+
+
+def test_a_zone_that_only_the_link_names_is_kept_by_every_link_and_redirect(admin):
+    assert admin.open("/incidents", tz="Asia/Tokyo").links("Open an incident")[0] == "/incidents/new?tz=Asia%2FTokyo"
+    made = admin.client.post("/incidents/new?tz=Asia/Tokyo", {"title": "Down"})
+    assert made["Location"].endswith("?tz=Asia%2FTokyo")
