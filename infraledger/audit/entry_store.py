@@ -9,6 +9,7 @@ from typing import Any
 
 from infraledger.audit.log import PinnedLog
 from infraledger.audit.temporary_storage import KeyIndex
+from infraledger.engine.cases import build_case
 from infraledger.engine.entry_store import ALL_TIME, MICROSECOND, MIN_TIME, Position, Window
 from infraledger.engine.index_keys import IndexKey, index_keys_of
 from infraledger.engine.merged_runs import load_run
@@ -107,7 +108,7 @@ def find_rollbacks_and_causes(
             cache.evict_if_full()
             run, incident = load_run(store, subject), load_incident(store, subject)
             if run and (run.succeeded_as(Phase.APPLY) or run.succeeded_as(Phase.STATE)):
-                rolled_back.update(filter(None, [rolled_back_run_id(store, run.record, notes_of(store, subject))]))
+                rolled_back.update(filter(None, [rolled_back_run_id(build_case(store, run), notes_of(store, subject))]))
             if incident:
                 causes.update(
                     run for run, by in incident.links.items() if by.record.event is IncidentEvent.CAUSE_MARKED
@@ -120,4 +121,6 @@ def find_rollbacks_and_causes(
 def _may_name_a_run(record: Record) -> bool:
     if isinstance(record, Note):
         return record.corrects is CorrectableField.ROLLBACK_OF
-    return bool(record.rollback_of) if isinstance(record, Run) else isinstance(record, IncidentChange)
+    if isinstance(record, Run):  # only the forge's entries may show that an apply is a revert
+        return bool(record.rollback_of) or record.phase is Phase.APPLY
+    return isinstance(record, IncidentChange)

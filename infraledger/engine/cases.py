@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cached_property
 
 from infraledger.engine.approval_tallies import ApprovalTally, EvaluatedDecision, covering_approvals, tally_approvals
 from infraledger.engine.approvals import approval_keys, find_decisions, resolve_forge_accounts
@@ -37,9 +38,11 @@ from infraledger.engine.merged_runs import MergedRun, find_other_runs
 from infraledger.engine.message_formatting import format_utc
 from infraledger.engine.plan_comparison import PlanComparison, compare_plans
 from infraledger.engine.promotion import Promotion, find_promotion
+from infraledger.engine.reverts import RevertedApply, find_reverted_apply
 from infraledger.engine.review_decisions import ReviewDecision
 from infraledger.engine.rulebook import Rulebook, build_rulebook, rulebook_for_run
 from infraledger.engine.stacks import ownership_keys
+from infraledger.engine.tickets import Ticket, tickets_of_run
 from infraledger.engine.waivers import EffectiveWaiver, find_waivers
 from infraledger.records.rules import PlanReview, Requirements, Rules
 from infraledger.records.runs import Phase, Run
@@ -79,6 +82,14 @@ class RunCase:
         """An apply that no code review can cover is compared with its approved plan whatever `plan_review` says."""
         needs_plan = self.evidence.why_plan_needs_approval is not None and self.evidence.plan is not None
         return self.requirements.plan_review is not PlanReview.NONE or (needs_plan and self.requirements.approvals > 0)
+
+    @cached_property
+    def reverted(self) -> RevertedApply | None:
+        return find_reverted_apply(self.store, self.evidence)
+
+    @cached_property
+    def tickets(self) -> list[Ticket]:
+        return tickets_of_run(self.evidence, self.rules.tickets)
 
     @property
     def began_at(self) -> datetime:

@@ -14,7 +14,7 @@ from infraledger.engine.merged_runs import MergedRun
 from infraledger.records import globs
 from infraledger.records.administration import UserChange
 from infraledger.records.entries import Entry, EntrySource, of_kind
-from infraledger.records.rules import EnvironmentRules, People, Requirements, Rules, StackRules, TrustLevel
+from infraledger.records.rules import EnvironmentRules, People, Requirements, Rules, StackRules, TicketRules, TrustLevel
 
 # The mailbox, without a `+tag` or the numeric id that GitHub's and GitLab's no-reply addresses begin with.
 _MAILBOX = re.compile(r"(?:\d+[+-](?=[^@]+@users\.noreply\.))?([^@+]+)[^@]*@[^@]+")
@@ -68,6 +68,7 @@ class Rulebook:
     names_environment: bool  # False when no rules name the environment, and the requirements are the defaults
     index: int | None = None  # of the entry that holds this version of the rules
     accounts: AccountLookup = field(default_factory=empty_account_lookup, compare=False, repr=False)
+    tickets: TicketRules = field(default_factory=TicketRules)
     _resolved: dict[str, frozenset[str]] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def canonical_name(self, name: str) -> str:
@@ -204,13 +205,16 @@ def build_rulebook(
     """Without `accounts`, it knows people only by the rules' own aliases."""
     rules, index = (version.record, version.index) if isinstance(version, Entry) else (version or Rules(), None)
     environment, accounts = environment_rules(rules, target.environment), accounts or empty_account_lookup()
+    tickets = rules.tickets or TicketRules()
     if environment is None:
-        return Rulebook(Requirements(), rules.people, names_environment=False, index=index, accounts=accounts)
+        return Rulebook(
+            Requirements(), rules.people, names_environment=False, index=index, accounts=accounts, tickets=tickets
+        )
     requirements = environment.requirements
     for stacks in environment.stacks:
         if globs.matches(stacks.glob, target.stack.lower()):
             requirements = _apply_stack_overrides(requirements, stacks)
-    return Rulebook(requirements, rules.people, names_environment=True, index=index, accounts=accounts)
+    return Rulebook(requirements, rules.people, names_environment=True, index=index, accounts=accounts, tickets=tickets)
 
 
 def rulebooks_in_scope(

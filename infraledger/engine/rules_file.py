@@ -15,7 +15,7 @@ from infraledger.records.field_types import AMOUNT, BOOLEAN, DURATION, TIME, WHO
 from infraledger.records.fields import FieldType, ListOf, MapOf, Record, fields_of
 from infraledger.records.json_documents import Json
 from infraledger.records.parser import parse
-from infraledger.records.rules import EnvironmentRules, People, Requirements, Rules, StackRules
+from infraledger.records.rules import EnvironmentRules, People, Requirements, Rules, StackRules, TicketRules
 
 R = TypeVar("R", bound=Record)
 
@@ -270,11 +270,14 @@ class _RulesParser(StrictParser):
         self.promotions: dict[FieldPath, str] = {}
 
     def parse_rules(self, text: str, document: dict[str, Any]) -> Rules:
-        self.known_keys(document, ("people", "environments"), ())
+        self.known_keys(document, ("people", "tickets", "environments"), ())
         people = self.parse_people(self.expect_table(document.get("people", {}), ("people",)))
         environments = [self.parse_environment(*named) for named in self.named_tables(document, "environments", ())]
         self.check_promotions(environments)
-        return Rules(text, people, tuple(environments))
+        tickets = self.parse_record(
+            TicketRules, self.expect_table(document.get("tickets", {}), ("tickets",)), ("tickets",)
+        )
+        return Rules(text, people, tuple(environments), tickets if "tickets" in document else None)
 
     def check_promotions(self, environments: list[EnvironmentRules]) -> None:
         names = [name for environment in environments for name in (environment.name, *environment.also)]

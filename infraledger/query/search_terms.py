@@ -78,7 +78,10 @@ def _free_texts(case: RunCase) -> Iterator[str | None]:
     evidence, record = case.evidence, case.evidence.run.record
     for run in (evidence.run, *evidence.plan_runs):
         yield from (run.record.intent, run.record.ticket)
-    yield from (pull_request.title for pull_request in evidence.pull_requests)
+    yield from (ticket.name for ticket in case.tickets)
+    for pull_request in evidence.pull_requests:
+        yield from (pull_request.title, pull_request.description)
+    yield from (carried.commit.description for carried in (evidence.carried.commits if evidence.carried else ()))
     yield from (decision.comment for decision in case.decisions)
     yield from (result.value.message for result in evidence.policy_results)
     yield from (granted.waiver.reason for granted in case.waivers)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -26,6 +27,9 @@ DEFAULT_KEEP_VALUES = timedelta(days=400)
 
 _NAMES = ListOf(TEXT)
 _GLOBS = ListOf(LOWER_CASE)
+_ESCAPE_OR_CLASS = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]")
+
+TICKET_PLACEHOLDER = "{ticket}"
 
 
 class PlanReview(StrEnum):
@@ -47,6 +51,32 @@ class People(Record):
     aliases: Mapping[str, tuple[str, ...]] | None = optional(MapOf(_NAMES))
     teams: Mapping[str, tuple[str, ...]] | None = optional(MapOf(_NAMES))
     unknown: Mapping[str, Json] = unknown_fields()
+
+
+@dataclass(frozen=True)
+class TicketRules(Record):
+    """How tickets are named, and where they are."""
+
+    pattern: str | None = optional(TEXT, "A regular expression. Absent means names like OPS-123.")
+    link: str | None = optional(TEXT, "An address with {ticket}: the name, or the pattern's group if it has one.")
+    unknown: Mapping[str, Json] = unknown_fields()
+
+    def validation_errors(self) -> Iterator[tuple[str, str]]:
+        if self.link and not (self.link.startswith(("https://", "http://")) and TICKET_PLACEHOLDER in self.link):
+            yield "link", f"Give an address like https://acme.atlassian.net/browse/{TICKET_PLACEHOLDER}."
+        if self.pattern and (problem := _pattern_problem(self.pattern)):
+            yield "pattern", problem
+
+
+def _pattern_problem(pattern: str) -> str | None:
+    try:
+        if re.compile(pattern).fullmatch(""):
+            return "This matches an empty text."
+    except (re.error, OverflowError, RecursionError) as error:
+        return f"This is not a regular expression: {error}."
+    # Whoever writes a pull request chooses the text, and a repeated group can take exponential time.
+    is_slow = re.search(r"\)[*+{]", _ESCAPE_OR_CLASS.sub("x", pattern))
+    return "A group may be optional, but not repeated. Repeat a class instead, as in [A-Z-]+." if is_slow else None
 
 
 @dataclass(frozen=True)
@@ -150,4 +180,5 @@ class Rules(Record):
     text: str = optional(VERBATIM, "The file, as it was pushed.", default="")
     people: People = optional(People, default=People())
     environments: tuple[EnvironmentRules, ...] = optional(ListOf(EnvironmentRules), default=())
+    tickets: TicketRules | None = optional(TicketRules)
     unknown: Mapping[str, Json] = unknown_fields()

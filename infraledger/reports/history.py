@@ -17,7 +17,7 @@ from infraledger.records.notes import CorrectableField
 from infraledger.records.plans import Counts
 from infraledger.records.run_review import Decision
 from infraledger.records.runs import Phase, Status
-from infraledger.reports.notes import Notes, latest_correction
+from infraledger.reports.notes import Notes, corrected_tickets, latest_correction, rollback_of
 from infraledger.reports.resource_changes import drift_of_run
 
 
@@ -94,7 +94,7 @@ def history_row(assessment: Assessment, notes: Notes = ()) -> HistoryRow:
         forgotten=counts.forget,
         drifted=None if drift is None else len(drift),
         intent=latest_correction(notes, CorrectableField.INTENT) or _intent(evidence),
-        ticket=latest_correction(notes, CorrectableField.TICKET) or record.ticket or "",
+        ticket=", ".join(ticket.name for ticket in corrected_tickets(assessment.case, notes)),
         actor=record.actor or "",
         approvers=_approvers(assessment.case),
         flags=[str(flag) for flag in _flags(assessment.case, notes)],
@@ -144,7 +144,7 @@ def _flags(case: RunCase, notes: Notes) -> Iterator[RunFlag]:
         yield RunFlag.BREAK_GLASS
     if evidence.waivers or used_waivers(case):
         yield RunFlag.WAIVED
-    if record.rollback_of or latest_correction(notes, CorrectableField.ROLLBACK_OF):
+    if rollback_of(case, notes):
         yield RunFlag.ROLLBACK
     if any(count and count.destroy for count in counts) or (
         plan and any(change.destroys for change in plan.changes or ())

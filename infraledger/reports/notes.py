@@ -6,11 +6,12 @@ import re
 import uuid
 from collections.abc import Sequence
 
+from infraledger.engine.cases import RunCase
 from infraledger.engine.entry_store import EntryStore
 from infraledger.engine.index_keys import id_prefix_key, subject_key
+from infraledger.engine.tickets import Ticket, stated_ticket
 from infraledger.records.entries import Entry, of_kind
 from infraledger.records.notes import CorrectableField, Note
-from infraledger.records.runs import Run
 
 Notes = Sequence[Entry[Note]]
 
@@ -29,9 +30,20 @@ def corrections(notes: Notes) -> dict[str, str]:
     return {str(note.record.corrects): note.record.text for note in notes if note.record.corrects}
 
 
-def rolled_back_run_id(store: EntryStore, run: Run, notes: Notes) -> str | None:
+def corrected_tickets(case: RunCase, notes: Notes) -> list[Ticket]:
+    corrected = latest_correction(notes, CorrectableField.TICKET)
+    return [stated_ticket(corrected, case.rules.tickets)] if corrected else case.tickets
+
+
+def rollback_of(case: RunCase, notes: Notes) -> str | None:
+    """What a correction says, else what the record says, else the apply whose work it reverts in git."""
+    stated = latest_correction(notes, CorrectableField.ROLLBACK_OF) or case.evidence.run.record.rollback_of
+    return stated or (case.reverted.run.id if case.reverted else None)
+
+
+def rolled_back_run_id(case: RunCase, notes: Notes) -> str | None:
     """The id of the run that this one rolls back. A prefix of eight or more digits is resolved within the stack."""
-    digits = (latest_correction(notes, CorrectableField.ROLLBACK_OF) or run.rollback_of or "").replace("-", "")
+    store, run, digits = case.store, case.evidence.run.record, (rollback_of(case, notes) or "").replace("-", "")
     if not re.fullmatch(r"[0-9a-f]{8,32}", digits):
         return None
     if len(digits) == 32:

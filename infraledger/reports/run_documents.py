@@ -16,7 +16,7 @@ from infraledger.records.json_documents import JsonObject
 from infraledger.records.parser import dump
 from infraledger.records.runs import Run
 from infraledger.records.times import format_time
-from infraledger.reports.notes import Notes, corrections
+from infraledger.reports.notes import Notes, corrections, rollback_of
 from infraledger.reports.resource_changes import drift_of_run
 
 # Atlantis has no run ids. A job there is a project at one commit of a pull request, and each command is an attempt.
@@ -72,8 +72,11 @@ def _with_ledger_fields(record: Run, assessment: Assessment, notes: Notes) -> Js
     run = assessment.run
     own: JsonObject = {"id": run.id, "began_at": format_time(run.began_at), "late": run.is_late}
     own["proven"] = dump(proven) if (proven := run.effective_entry.context.proven) else None
+    tickets = ", ".join(ticket.name for ticket in assessment.case.tickets)
+    found = {"ticket": tickets, "rollback_of": rollback_of(assessment.case, ())}
+    own |= {name: value for name, value in found.items() if value}
     corrected = corrections(notes)
-    own |= {**corrected, "originals": {name: getattr(record, name) for name in corrected}}
+    own |= {**corrected, "originals": {name: own.get(name) or getattr(record, name) for name in corrected}}
     return {**dump(record), **own, **entry_fields(run.effective_entry), **verdict_fields(assessment)}
 
 

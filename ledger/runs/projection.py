@@ -111,7 +111,7 @@ def _assess_run(store: DatabaseEntryStore, run: MergedRun) -> SubjectRows:
     activities = resource_activity(assessment.evidence, drift_of_run(assessment.case).found)
     activities = {storable(address): activity for address, activity in activities.items()}
     rows = [
-        *_history_rows(assessment, activities, notes, rolled_back_run_id(tracking, run.record, notes)),
+        *_history_rows(assessment, activities, notes, rolled_back_run_id(assessment.case, notes)),
         *run_waiver_rows(assessment),
         *rollout_rows(assessment.case),
         *episode_rows(tracking, run),

@@ -16,10 +16,9 @@ from infraledger.engine.merged_runs import MergedRun, load_runs
 from infraledger.records.entries import Entry
 from infraledger.records.errors import FieldPath, json_pointer
 from infraledger.records.fields import Record, fields_of
-from infraledger.records.notes import CorrectableField
 from infraledger.records.runs import Phase, Status
 from infraledger.records.verdicts import Finding
-from infraledger.reports.notes import Notes, latest_correction, notes_of
+from infraledger.reports.notes import Notes, notes_of, rollback_of
 from infraledger.reports.run_documents import Attempt, attempts_of
 from ledger.accounts.errors import NotFoundError
 from ledger.accounts.principals import Principal
@@ -131,7 +130,7 @@ def unknown_fields(evidence: Evidence) -> list[UnknownField]:
 def related_runs(reader: Principal, found: RunDetails) -> list[RelatedRun]:
     record = found.assessment.run.record
     relation = "Planned in" if record.phase is Phase.APPLY else "Applied in"
-    undone = latest_correction(found.notes, CorrectableField.ROLLBACK_OF) or record.rollback_of
+    undone = rollback_of(found.assessment.case, found.notes)
     named = {"Rolls back": undone, "Promotes": record.promotes}
     return [
         *(RelatedRun(relation, run.id, run) for run in found.linked),

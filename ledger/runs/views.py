@@ -21,7 +21,7 @@ from infraledger.records.notes import CorrectableField, Note
 from infraledger.records.runs import Phase
 from infraledger.records.verdicts import Control, Finding
 from infraledger.reports.history import history_row
-from infraledger.reports.notes import corrections
+from infraledger.reports.notes import corrected_tickets, corrections, rollback_of
 from ledger.accounts.errors import NotFoundError
 from ledger.accounts.permissions import Permission, requires
 from ledger.accounts.principals import Principal
@@ -74,11 +74,16 @@ class RunNoteForm(RecordForm[Note]):
 def notes_and_incidents_context(reader: Principal, found: RunDetails) -> dict[str, object]:
     assessment, run = found.assessment, found.assessment.run
     uncorrected, parts = history_row(assessment), incidents_of_run(reader, run.id)
-    recorded = {"intent": uncorrected.intent, "ticket": uncorrected.ticket, "rollback_of": run.record.rollback_of}
+    recorded = {
+        "intent": uncorrected.intent,
+        "ticket": uncorrected.ticket,
+        "rollback_of": rollback_of(assessment.case, ()),
+    }
     others = visible_incidents(reader, open_only=True).exclude(owner__in=[part.incident.owner for part in parts])
     return {
         "written_notes": [(note, recorded.get(str(note.record.corrects))) for note in found.notes],
         "originals": {name: recorded[name] or "" for name in corrections(found.notes)},
+        "tickets": corrected_tickets(assessment.case, found.notes),
         "memories": memories_of_run(reader, assessment),
         "rolled_back_by": rollbacks_of(reader, run.id),
         "incident_parts": parts,
