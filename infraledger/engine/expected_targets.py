@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from infraledger.engine.entry_store import MAX_TIME, EntryStore, Window
 from infraledger.engine.index_keys import Target, expected_targets_key, subject_key
 from infraledger.records.entries import Entry, SenderContext, of_kind
 from infraledger.records.expected_targets import ExpectedTargets
 from infraledger.records.ids import content_id
+
+# How long a target has to begin a run after a commit that changes it. It may be waiting for earlier environments.
+GRACE_PERIOD = timedelta(hours=1)
 
 
 def expected_for_commit(

@@ -22,7 +22,7 @@ from ledger.accounts.scope import readable
 from ledger.append import AppendContext, AppendedEntry, Draft, append, append_under_lock
 from ledger.db.columns import storable
 from ledger.projections.entry_store import DatabaseEntryStore
-from ledger.stacks.models import TargetRow
+from ledger.stacks.models import ExpectedTargetRow, TargetRow
 from ledger.stacks.targets import visible_state_owners
 
 
@@ -49,9 +49,10 @@ def expect_targets(by: Principal, record: ExpectedTargets) -> AppendedEntry:
 def change_stack(by: Principal, change: StackChange) -> AppendedEntry:
     by.require(Permission.DECIDE)
     by.require_scope(change.stack, change.environment or "*")
-    targets = readable(TargetRow.objects.all(), by)
-    targets = targets.filter(environment=storable(change.environment)) if change.environment else targets
-    if not targets.filter(stack=storable(change.stack)).exists():
+    place = {"environment": storable(change.environment)} if change.environment else {}
+    targets, expected = readable(TargetRow.objects.filter(**place), by), ExpectedTargetRow.objects.filter(**place)
+    name = storable(change.stack)
+    if not targets.filter(stack=name).exists() and not readable(expected, by).filter(stack=name).exists():
         where = f" in {quoted(change.environment)}" if change.environment else ""
         nearest = did_you_mean(change.stack, set(targets.values_list("stack", flat=True)))
         raise NotFoundError(f"No run of the stack {quoted(change.stack)}{where} is recorded.{nearest}")

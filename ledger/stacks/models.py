@@ -43,3 +43,25 @@ class TargetRow(models.Model):
     retired_by = models.TextField()
     retired_because = models.TextField()
     renamed_to = models.TextField()
+
+
+class ExpectedTargetRow(models.Model):
+    """A target in the latest list of a repository's default branch."""
+
+    pk = models.CompositePrimaryKey("owner", "stack", "environment")
+    owner = models.UUIDField()  # the subject of that list and of those that it replaced
+    stack = models.TextField()
+    environment = models.TextField()
+    repository = models.TextField()
+    directory = models.TextField()
+
+
+class ExpectedRunRow(models.Model):
+    """A commit on the default branch changed the target's sources."""
+
+    pk = models.CompositePrimaryKey("stack", "environment", "index")
+    stack = models.TextField()
+    environment = models.TextField()
+    index = models.BigIntegerField()
+    at = models.DateTimeField()
+    commit = models.TextField()

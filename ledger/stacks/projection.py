@@ -1,13 +1,15 @@
-"""Assesses a target, and makes the rows of its drift episodes."""
+"""Assesses a target, and makes the rows of its drift episodes and of the targets that are expected."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
 from infraledger.controls.assessment import assess_target
 from infraledger.engine.drift.findings import episode_begun_by
 from infraledger.engine.entry_store import EntryStore
-from infraledger.engine.index_keys import MAX_INDEXED_DIFFERENCES, IndexKey, RunTimeline, timeline_key
+from infraledger.engine.expected_targets import latest_list
+from infraledger.engine.index_keys import MAX_INDEXED_DIFFERENCES, IndexKey, RunTimeline, Target, timeline_key
 from infraledger.engine.merged_runs import MergedRun
 from infraledger.records.entries import Entry, of_kind
+from infraledger.records.expected_targets import ExpectedTargets
 from infraledger.records.fields import Record
 from infraledger.records.ids import target_id
 from infraledger.records.rules import Rules
@@ -17,7 +19,7 @@ from ledger.findings.projection import finding_rows
 from ledger.projections.dependencies import TrackingEntryStore
 from ledger.projections.entry_store import DatabaseEntryStore
 from ledger.projections.registry import Projection, SubjectType
-from ledger.stacks.models import DriftEpisodeRow, TargetRow
+from ledger.stacks.models import DriftEpisodeRow, ExpectedRunRow, ExpectedTargetRow, TargetRow
 
 _NAMED_RESOURCES = 3
 
@@ -84,4 +86,33 @@ def episode_rows(store: EntryStore, run: MergedRun) -> Iterator[TableRow]:
         )
 
 
-PROJECTION = Projection(owned_tables=[TargetRow, DriftEpisodeRow], subject_types=[TargetSubject()])
+class DefaultBranchTargetsSubject(SubjectType):
+    code = 9
+    record_types = (ExpectedTargets,)
+
+    def subject_id(self, entry: Entry[ExpectedTargets]) -> str | None:
+        return None if entry.record.commit else entry.subject
+
+    def rows(self, store: TrackingEntryStore, subject_id: str) -> Iterator[TableRow]:
+        latest = latest_list(store, subject_id)
+        assert latest  # it is assessed only once it has an entry
+        for target, directory in {Target.of(target): target.directory for target in latest.record.targets}.items():
+            columns = {"repository": latest.record.repository, "directory": directory or "", **target._asdict()}
+            yield storable_row(ExpectedTargetRow, owner=subject_id, **columns)
+
+
+def _expected_run_rows(entry: Entry[ExpectedTargets]) -> Iterator[TableRow]:
+    record = entry.record
+    if record.commit and record.pull_request is None:
+        for target in set(map(Target.of, record.targets)):
+            yield storable_row(
+                ExpectedRunRow, index=entry.index, at=entry.received_at, commit=record.commit, **target._asdict()
+            )
+
+
+PROJECTION = Projection(
+    tables=[ExpectedRunRow],
+    owned_tables=[TargetRow, DriftEpisodeRow, ExpectedTargetRow],
+    entry_rows={ExpectedTargets: _expected_run_rows},
+    subject_types=[TargetSubject(), DefaultBranchTargetsSubject()],
+)

@@ -43,6 +43,7 @@ from ledger.stacks.queries import (
     target_statuses,
     targets_like,
 )
+from ledger.stacks.silent_targets import silent_targets
 from ledger.stacks.targets import StackLineage, known_environments, retired_targets, stacks_in_use, visible_state_owners
 from ledger.web.forms import (
     RecordForm,
@@ -95,6 +96,7 @@ def stacks(request: HttpRequest) -> HttpResponse:
         "choices": [(name, label, counts[name]) for name, label in _LABELS.items()],
         "has_any": any(counts.values()),
         "page": found,
+        "silent": numbered_page(request, silent_targets(reader, search_words(query), now), "silent", _RECENT_ROWS),
         "statuses": target_statuses(reader, list(found.rows), now),
     }
     return render_page(request, "stacks/list.html", context | _unapplied_context(request, unapplied))

@@ -1,4 +1,7 @@
+from django.urls import reverse
+
 from infraledger.engine.expected_targets import expected_for_commit, latest_list
+from ledger.integrity.check import check_integrity
 from ledger.projections.entry_store import DatabaseEntryStore
 
 REPOSITORY = "github.com/acme/infra"
@@ -51,3 +54,37 @@ def test_scoped_token_neither_expects_nor_drops_targets_outside_its_scope(ledger
 
 def test_pull_request_needs_its_commit(ci):
     assert ci.refusal("/expected-targets", expected(pull_request=7))[0] == 400
+
+
+def silent_on(browser, query=""):
+    return [(row.stack, row.has_runs) for row in browser.get(reverse("stacks"), {"q": query}).context["silent"].rows]
+
+
+def test_stacks_page_names_the_targets_that_never_reported(ledger, ci):
+    browser = ledger.browser("vera", "viewer")
+    ci.make("/expected-targets", expected("network@prod", "<b>dns@prod", "mail@prod", "old@prod"))
+    ci.record()
+    assert silent_on(browser) == [("<b>dns", False), ("mail", False), ("old", False)]
+    assert b"&lt;b&gt;dns" in browser.get(reverse("stacks")).content
+    assert silent_on(browser, "mai") == [("mail", False)]
+    ledger.person("olga", "operator").make("/stacks/retire", {"stack": "old", "reason": "Never built"})
+    ci.make("/expected-targets", expected("network@prod", "mail@prod", "old@prod"))
+    assert silent_on(browser) == [("mail", False)]
+    assert check_integrity().runs == 1
+
+
+def test_target_is_silent_an_hour_after_a_commit_changed_it(clock, ledger, ci):
+    clock.set(hours=-3)
+    ci.make("/expected-targets", expected("network@prod", "dns@prod", "early@prod", "recent@prod"))
+    for stack in ("network", "dns", "recent"):
+        ci.record(stack=stack)
+    ci.record(stack="early", commit=HEAD)
+    clock.set(minutes=-150)
+    ci.make("/expected-targets", expected("network@prod", "dns@prod", "early@prod", commit=HEAD))
+    clock.set(minutes=-10)
+    ci.record(stack="dns", phase="plan")
+    ci.record(stack="network", phase="drift")
+    ci.make("/expected-targets", expected("recent@prod", commit="b" * 40))
+    ci.make("/expected-targets", expected("recent@prod", commit=HEAD, pull_request=7))
+    clock.set()
+    assert silent_on(ledger.browser("vera", "viewer")) == [("network", True)]
