@@ -4,7 +4,7 @@ branding: {icon: book, color: blue}
 
 inputs:
   step:
-    description: plan, policy, comment, gate, apply, drift, flush or doctor.
+    description: discover, plan, policy, comment, gate, apply, drift, flush or doctor.
     required: true
   stack:
     description: The stack. By default INFRALEDGER_STACK.
@@ -20,7 +20,7 @@ inputs:
   tool:
     description: The program to run. By default tofu if it is on PATH, else terraform.
   args:
-    description: More flags for the tool's plan or apply, or for `policy` and `gate` its show. Quotes group words, and nothing is expanded.
+    description: More flags for the tool's plan or apply, or for `policy` and `gate` its show. For `discover`, the client's. Quotes group words, and nothing is expanded.
   plan:
     description: The saved plan. It is never uploaded.
     default: tfplan
@@ -54,11 +54,21 @@ inputs:
     description: Labels to search by, as NAME=VALUE, one a line.
   depends-on:
     description: The stacks that this one reads, one a line.
+  changed-since:
+    description: For `discover`, a branch or commit. By default the pull request's base, or the commit before the push.
   trusted-branches:
     description: For `flush`, globs of the branches whose spools may hold more than plans. By default the job's own.
   github-token:
     description: Reads pull requests and reviews, and for `flush` the artifacts. For `comment` it also writes.
     default: ${{ github.token }}
+
+outputs:
+  matrix:
+    description: From `discover`, the targets as a job's matrix.
+    value: ${{ steps.ledger.outputs.matrix }}
+  batches:
+    description: From `discover`, a list of such matrices in the order to apply them, each within GitHub's 256 jobs.
+    value: ${{ steps.ledger.outputs.batches }}
 
 runs:
   using: composite
@@ -90,6 +100,7 @@ runs:
         INPUT_SOURCE: ${{ inputs.source }}
         INPUT_LABEL: ${{ inputs.label }}
         INPUT_DEPENDS_ON: ${{ inputs.depends-on }}
+        INPUT_CHANGED_SINCE: ${{ inputs.changed-since }}
         INPUT_TRUSTED_BRANCHES: ${{ inputs.trusted-branches }}
         INPUT_GITHUB_TOKEN: ${{ inputs.github-token }}
       run: exec bash "$GITHUB_ACTION_PATH/integrations/github/step.sh"

@@ -110,6 +110,11 @@ plan_into() {
     record "$tool" plan -input=false -no-color
 }
 
+step_discover() {
+    need_client
+    exec python3 -I "$GITHUB_ACTION_PATH/integrations/github/discover_targets.py" "${client[@]}"
+}
+
 step_plan() { plan_into "$plan"; }
 
 step_drift() {
@@ -175,8 +180,8 @@ step_flush() {
 }
 
 case $INPUT_STEP in
-    plan | policy | comment | gate | apply | drift | flush | doctor) ;;
-    *) stop 2 "“step” must be plan, policy, comment, gate, apply, drift, flush or doctor." ;;
+    discover | plan | policy | comment | gate | apply | drift | flush | doctor) ;;
+    *) stop 2 "“step” must be discover, plan, policy, comment, gate, apply, drift, flush or doctor." ;;
 esac
 flags=()
 settle

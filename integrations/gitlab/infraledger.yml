@@ -173,6 +173,41 @@
       cd "$CI_PROJECT_DIR/${INFRALEDGER_FOLDER:-}"
       "$tool" init -input=false
 
+# Writes infraledger-targets.yml for a child pipeline: a job for each target that changed, which extends .plan or .apply.
+.infraledger-discover:
+  extends: .infraledger
+  script:
+    - |
+      set -f
+      IFS='
+      '
+      set -- $(printf '%s\n' "${INFRALEDGER_DISCOVER:-}" | tr -d '\r' | sed 's/^ *//')
+      unset IFS
+      if [ -n "${CI_MERGE_REQUEST_IID:-}" ]; then
+        set -- "--changed-since=origin/$CI_MERGE_REQUEST_TARGET_BRANCH_NAME" "$@"
+      elif [ "$CI_PIPELINE_SOURCE" = push ]; then
+        set -- "--changed-since=$CI_COMMIT_BEFORE_SHA" "$@"
+      fi
+      # It prints the targets before it tells the ledger, so they run even if the ledger is away.
+      targets=$(infraledger stack discover --json --expect "$@") || [ -n "$targets" ]
+      printf '%s' "$targets" | python3 -I -c 'if True:
+        import json, os, sys
+        is_plan, jobs, stages = bool(os.environ.get("CI_MERGE_REQUEST_IID")), {}, {}
+        for target in json.load(sys.stdin)["include"]:
+          stage = "plan" if is_plan else "wave-%d" % target["wave"]
+          names = {"stack": "INFRALEDGER_STACK", "environment": "INFRALEDGER_ENV", "directory": "INFRALEDGER_FOLDER"}
+          names.update(tool="INFRALEDGER_TOOL", args="TF_CLI_ARGS_plan")
+          variables = {name: target[key].replace("$", "$$") for key, name in names.items() if target[key]}
+          job = {"extends": ".plan" if is_plan else ".apply", "stage": stage, "variables": variables}
+          # Without the earlier waves, whose artifacts would be hundreds of downloads.
+          jobs["%(environment)s %(stack)s" % target], stages[stage] = {**job, "dependencies": []}, True
+        nothing = {"no changes": {"stage": "plan", "script": ["echo No target changed."]}}
+        json.dump({"stages": list(stages) or ["plan"], **(jobs or nothing)}, sys.stdout, indent=1)
+      ' >infraledger-targets.yml
+  artifacts:
+    when: always
+    paths: [infraledger-receipts, infraledger-spool, infraledger-targets.yml]
+
 .infraledger-plan:
   extends: .infraledger-tool
   script:

@@ -59,10 +59,10 @@ def test_every_input_of_the_action_reaches_its_step_and_is_documented():
     assert [name for name in ACTION["inputs"] if f"`{name}" not in documentation] == []
 
 
-def test_the_gitlab_example_extends_every_job_of_the_template():
-    example = yaml.safe_load((TEMPLATES / "gitlab/example.gitlab-ci.yml").read_text())
-    assert (ROOT / example["include"][0]["file"]).is_file()
-    extended = {job["extends"] for job in example.values() if "extends" in job}
+def test_the_gitlab_examples_extend_every_job_of_the_template():
+    examples = [yaml.safe_load(path.read_text()) for path in TEMPLATES.glob("gitlab/*.gitlab-ci.yml")]
+    assert all((ROOT / example["include"][0]["file"]).is_file() for example in examples)
+    extended = {job["extends"] for example in examples for job in example.values() if "extends" in job}
     assert extended == {name for name, job in GITLAB.items() if "script" in job}
 
 

@@ -1,5 +1,6 @@
 """What the CI systems' tests share: a real repository, and a ledger whose prod needs a review and Conftest."""
 
+import json
 import os
 import subprocess
 import sys
@@ -24,12 +25,20 @@ class Ledger:
         self.url = server.start().url
         self._admin = server.token("dana", user=server.user("dana", "admin"))
         self._server, self.token = server, server.token("pipeline")
+        self.push_rules(RULES)
+
+    def push_rules(self, rules):
         headers = {"Authorization": f"Bearer {self._admin}", "Content-Type": "application/toml"}
-        urlopen(Request(f"{self.url}/api/v1/rules", RULES, headers, method="PUT"), timeout=TIMEOUT).close()
+        urlopen(Request(f"{self.url}/api/v1/rules", rules, headers, method="PUT"), timeout=TIMEOUT).close()
 
     def runs(self, query=""):
         """Oldest first."""
         return api(self._server, self._admin, "runs", q=query)["results"][::-1]
+
+    def expected_targets(self):
+        entries = api(self._server, self._admin, "entries")["entries"]
+        found = (entry for entry in entries if json.loads(entry["envelope"])["kind"] == "expected-targets")
+        return [{"targets": []} | json.loads(entry["body"])["record"] for entry in found]
 
     def history(self, query=""):
         return [(run["phase"], run["status"], run["verdict"]) for run in self.runs(query)]
