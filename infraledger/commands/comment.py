@@ -25,6 +25,7 @@ from infraledger.records.field_types import WHOLE_NUMBER
 from infraledger.records.json_documents import canonical_json
 from infraledger.records.parser import dump, load
 from infraledger.records.pull_request_comments import MAX_REVIEWS, CheckState, CommentRequest, CommentResponse
+from infraledger.records.runs import Trigger
 
 _ABOUT = """\
 Keeps one comment and one commit status, named infraledger, up to date on the pull request, for all of
@@ -42,19 +43,29 @@ def main(arguments: list[str]) -> int:
         raise BadInputError(
             "This runs in GitHub Actions and GitLab CI. Elsewhere, give a forge sender “--option comment=true”."
         )
+    try:
+        _update_all(forge, origin, flags)
+    except CommandError as error:
+        if flags.pull_request or (origin.pipeline and origin.pipeline.trigger is Trigger.PULL_REQUEST):
+            raise
+        warn(str(error))  # a comment must not fail a deployment
+    return EXIT_OK
+
+
+def _update_all(forge: Forge, origin: RunOrigin, flags: Namespace) -> None:
     if not forge.has_token:
         raise BadInputError(f"There is no token for {forge.name}. {_permission_hint(forge)}")
+    repository = repository_name(origin.repository or "")
     try:
         writers = list(_writers(forge, origin, flags.pull_request))
         for writer in writers:
-            _update(_Reporter(Connection.from_flags(flags), forge, writer, repository_name(origin.repository)), flags)
+            _update(_Reporter(Connection.from_flags(flags), forge, writer, repository), flags)
     except ForgeDeniedError:
         raise LedgerRefusedError(f"{forge.name} denied the token. {_permission_hint(forge)}") from None
     except ForgeError as error:
         raise LedgerUnreachableError(f"The pull request was not updated on {forge.name}: {error}.") from None
     if not writers:
         print_info("This pipeline has no pull request, so there is nothing to comment on.")
-    return EXIT_OK
 
 
 def _parse(arguments: list[str]) -> Namespace:
@@ -149,7 +160,7 @@ def _update(reporter: _Reporter, flags: Namespace) -> None:
         warn(f"#{writer.number} is from a fork, whose job has no token to update it with. Its check does not pass.")
         return
     by = " The ledger's server keeps the comment." if response.is_kept_by_server else ""
-    print_info(f"#{writer.number} is at {response.state}. {response.description}.{by}")
+    print_info(f"Status of #{writer.number}: {response.state} ({response.description}).{by}")
     if flags.json:
         print(as_json(dump(response)))
 

@@ -125,11 +125,13 @@ class _Comment:
                 yield f"{text(memory.message)} {link('More', self._url(memory.path)) or ''}".rstrip(), target.target
 
     def _table(self, room: int) -> str:
-        """Gives up the links before it leaves out a target."""
+        """Gives up most links before it leaves out a target."""
         head = ["| Stack | Environment | State | Changes |", "|---|---|---|---|"]
         rows = [self._row(target, has_link=True) for target in self._targets]
         if _size([*head, *rows]) > room:
-            rows = [self._row(target, has_link=False) for target in self._targets]
+            rows = rows[:_OPEN_TABLE_ROWS] + [
+                self._row(target, has_link=False) for target in self._targets[_OPEN_TABLE_ROWS:]
+            ]
         table = rows and "\n".join([*head, *_fitted(rows, room - _size(head), total=len(rows))])
         return _collapsed("Each target", table or "") if rows[_OPEN_TABLE_ROWS:] else table or ""
 

@@ -39,7 +39,7 @@ def test_any_number_of_targets_fits_and_the_blocked_ones_come_first(padding):
     assert len(response.body.encode()) < 65536
     assert len(response.description) <= 140
     assert response.body.count("<details>") == response.body.count("</details>") == 2
-    assert "| blocked |" in response.body
+    assert "| [blocked](https://ledger.example.com/plans/" in response.body
     assert "| unchanged |" not in response.body
 
 

@@ -166,6 +166,13 @@ def test_after_the_merge_the_comment_shows_the_apply_and_the_status_stays(forge,
     assert forge.state_on(pull.head) == "success"
 
 
+def test_an_outage_does_not_fail_the_pipeline_that_deploys(forge, comment, capfd):
+    job = forge.on_push(forge.open(7, "alice").merge())
+
+    assert comment(job, query=mock.Mock(side_effect=LedgerUnreachableError("It is away."))) == 0
+    assert "warning: It is away." in capfd.readouterr().err
+
+
 def test_a_push_with_no_pull_request_writes_nothing(forge, comment):
     assert comment(forge.on_push([sha("direct")])) == 0
     assert not forge.writes
