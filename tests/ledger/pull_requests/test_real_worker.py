@@ -21,7 +21,7 @@ def test_the_real_client_and_then_the_real_worker_keep_the_status(tmp_path):
         options = ("comment=true", "repositories=github.example/acme/*", f"api={github.url}")
         flags = ("--kind=github", "--credential-stdin", *(f"--option={option}" for option in options))
         assert server.cli("sender", "create", "github", *flags, stdin=FORGE_TOKEN).returncode == 0
+        assert "server keeps the comment" in client("comment", **github.on_pull_request(pull)).stderr
         ledger.post("approvals", {"stack": "network", "environment": "prod", "plan_hash": planned["plan"]["hash"]})
 
         wait_until(lambda: github.state_on(pull.head) == "success" and "1 ready" in github.comment, "the update")
-        assert "server keeps the comment" in client("comment", **github.on_pull_request(pull)).stderr
