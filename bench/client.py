@@ -42,6 +42,12 @@ class BenchClient:
     def get(self, path: str) -> bytes:
         return self.send("GET", path, None, 200)
 
+    def milliseconds(self, path: str) -> float:
+        """How long a GET takes."""
+        began = time.perf_counter()
+        self.get(path)
+        return 1000 * (time.perf_counter() - began)
+
     def put(self, path: str, body: bytes) -> None:
         self.send("PUT", path, body, 200)
 

@@ -1,7 +1,6 @@
 """How long the pages take to open for a plan in which every resource has values."""
 
 import json
-import time
 from collections.abc import Iterator
 from contextlib import closing
 from statistics import median
@@ -25,7 +24,7 @@ def measure(ledger: BenchServer, *, repeats: int) -> Iterator[ResultRow]:
         for name, path in pages.items():
             if b"0.0.0.0/0" not in viewer.get(path):
                 raise BenchmarkError(f"The {name} shows no diff.")
-            took = median(_milliseconds(viewer, path) for _ in range(repeats))
+            took = median(viewer.milliseconds(path) for _ in range(repeats))
             yield limit_row(f"A diff of {RESOURCES:,} resources, {name}", took, _MAX_MILLISECONDS, "ms")
 
 
@@ -57,9 +56,3 @@ def _values(number: int) -> Iterator[ValueChange]:
     actions = [f"s3:Action{action}" for action in range(12)]
     yield ValueChange(address, "policy.Statement[0].Action", actions[:10], actions[1:], {"Effect": "Allow"})
     yield ValueChange(address, "settings", _SETTINGS, _SETTINGS.replace(": 30", f": {number}.5"))
-
-
-def _milliseconds(client: BenchClient, path: str) -> float:
-    began = time.perf_counter()
-    client.get(path)
-    return 1000 * (time.perf_counter() - began)

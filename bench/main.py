@@ -15,6 +15,7 @@ from bench import (
     history_growth,
     large_plans,
     reads,
+    rollouts,
     run_overhead,
     serve_startup,
     slow_disk,
@@ -64,6 +65,11 @@ def _diffs(options: Namespace, scratch: Path) -> Iterator[ResultRow]:
         yield from diffs.measure(ledger, repeats=options.repeats)
 
 
+def _rollouts(options: Namespace, scratch: Path) -> Iterator[ResultRow]:
+    with running_ledger(scratch / "ledger", options.workers) as ledger:
+        yield from rollouts.measure(ledger, repeats=options.repeats)
+
+
 def _serve(options: Namespace, scratch: Path) -> Iterator[ResultRow]:
     return serve_startup.measure(scratch, workers=options.workers, idle_seconds=options.idle)
 
@@ -92,6 +98,7 @@ PARTS: dict[str, Callable[[Namespace, Path], Iterator[ResultRow]]] = {
     "run": _run,
     "plans": _plans,
     "diffs": _diffs,
+    "rollouts": _rollouts,
     "serve": _serve,
     "reads": _reads,
     "streams": _streams,

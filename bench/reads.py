@@ -1,7 +1,6 @@
 """What reading costs on a large history, against the same on a small one."""
 
 import math
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from itertools import count, islice
@@ -71,6 +70,13 @@ PAGES = {
         *("/findings?q=env:prod+stack:core-0*", "/findings?q=finding:unapproved", "/findings?q=actor:user1"),
         *("/findings?q=nothing", "/findings?state=resolved&q=env:prod"),
     ),
+    "Rollouts": ("/rollouts", "/rollouts?cursor={cursor}"),
+    "Rollouts, searched": (
+        "/rollouts?q=env:prod+stack:core-07",
+        "/rollouts?q=pr:{pull_request}",
+        "/rollouts?q=nothing",
+    ),
+    "Stacks, with what is merged and not applied": ("/stacks", "/stacks/core-00"),
     "Overview": ("/overview", "/overview?q=env:prod"),
 }
 
@@ -116,7 +122,7 @@ def paths_in(ledger: BenchServer, *, pages: bool) -> dict[str, list[str]]:
         [(hot,)] = database.execute(_HOT, [list(indexes)])
     names = dict(zip(("commit", "pull_request", "ticket", "address", "name", "generation"), found, strict=True))
     names |= {"day": began_at.date(), "hot": hot, "at": format_time(times[0])}
-    cursor = f"cursor={round((began_at - EPOCH).total_seconds() * 10**6)}-{index}"
+    names["cursor"] = f"{round((began_at - EPOCH).total_seconds() * 10**6)}-{index}"
     history, run_prefix = ("/", "/runs") if pages else (_API, _API)
     searches = {
         what: [f"{history}?{urlencode({'q': query.format(**names)})}" for query in queries]
@@ -127,7 +133,7 @@ def paths_in(ledger: BenchServer, *, pages: bool) -> dict[str, list[str]]:
     return {
         **({"History page": [history]} if pages else {}),
         "History API": [_API],
-        "A page halfway down": [f"{history}?{cursor}"],
+        "A page halfway down": [f"{history}?cursor={names['cursor']}"],
         "A run": [f"{run_prefix}/{run}" for run in ids[:2]],
         **searches,
         **(others if pages else {}),
@@ -136,15 +142,9 @@ def paths_in(ledger: BenchServer, *, pages: bool) -> dict[str, list[str]]:
 
 def _p95s(clients: Sequence[BenchClient], paths: Sequence[str], repeats: int) -> list[float]:
     """The two histories take turns. The first turn warms the caches, and is not counted."""
-    turns = (list(map(_milliseconds, clients, paths)) for _ in count())
+    turns = (list(map(BenchClient.milliseconds, clients, paths)) for _ in count())
     next(turns)
     timed = list(islice(turns, min(repeats, _SLOW_REPEATS)))
     if min(map(max, timed)) < _SLOW:
         timed += islice(turns, repeats - len(timed))
     return [sorted(times)[math.ceil(0.95 * len(times)) - 1] for times in zip(*timed, strict=True)]
-
-
-def _milliseconds(client: BenchClient, path: str) -> float:
-    began = time.perf_counter()
-    client.get(path)
-    return 1000 * (time.perf_counter() - began)

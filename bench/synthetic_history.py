@@ -12,6 +12,7 @@ from bench import workload
 from bench.servers import BenchServer, Database
 from bench.workload import ERA, era_names
 from infraledger.records.ids import target_id
+from infraledger.reports.rollout_runs import NO_ROLLOUT
 from ledger.db.columns import hash64
 
 FIRST_COPY = 10**8  # an index in the log that no real entry reaches
@@ -67,6 +68,13 @@ _SOME_OF = {"ledger_findingrow": "ledger_findingrow WHERE owner NOT IN (SELECT o
 # nothing looks up, since their entries are not in the log. They only give the indexes a realistic size.
 INDEX_TABLES = {
     "ledger_runsummary": {"run": "run + shift"},
+    "ledger_rolloutrun": {
+        "first_index": "first_index + shift",
+        **_ids("owner"),
+        "rollout": f"CASE rollout WHEN '{NO_ROLLOUT}' THEN rollout ELSE md5(rollout::text || era)::uuid END",
+        **_older("began_at", "merged_at", "applied_code_at"),
+        "stack": _STACK,
+    },
     "ledger_filing": {"key": "key # era"},
     "ledger_watch": {"key": "key # era"},
 }

@@ -3293,6 +3293,37 @@ paths:
                             type: string
                         only_noticed:
                           type: boolean
+                        rollout:
+                          oneOf:
+                          - type: string
+                          - type: 'null'
+                        other_applies:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              stack:
+                                type: string
+                              environment:
+                                type: string
+                              run:
+                                type: string
+                              began_at:
+                                type: string
+                                format: date-time
+                              score:
+                                type: number
+                              signals:
+                                type: array
+                                items:
+                                  type: string
+                            required:
+                            - stack
+                            - environment
+                            - run
+                            - began_at
+                            - score
+                            - signals
                         title:
                           oneOf:
                           - type: string
@@ -3332,6 +3363,8 @@ paths:
                       - reasons
                       - signals
                       - only_noticed
+                      - rollout
+                      - other_applies
                       - title
                       - intent
                       - authors

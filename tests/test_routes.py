@@ -114,6 +114,7 @@ ALLOWED = {
     "new-incident": {"GET": OPERATORS, "POST": OPERATORS},
     "incident": {"GET": PEOPLE, "POST": OPERATORS},
     "incident-export": {"GET": PEOPLE},
+    "mark-suspect": {"GET": OPERATORS, "POST": OPERATORS},
     "integrity": {"GET": PEOPLE},
     "check-now": {"POST": ADMINS},
     "api-redactions": {"GET": {"auditor", "admin"}, "POST": ADMINS},

@@ -23,6 +23,7 @@ _EXAMPLES = """\
   infraledger investigate stack:checkout env:prod --at 03:10 --window 6h
   infraledger investigate resource:aws_db_instance.orders --at 2026-03-02T03:10+01:00 --json"""
 # Each part of the context: its heading, and the fields that are shown of a row.
+_MAX_OTHER_APPLIES = 5
 _CONTEXT = {
     "waivers": ("Waivers in force", ("policy", "granted_by", "reason")),
     "break_glass": ("Open break-glass", ("state", "requester", "reason")),
@@ -93,6 +94,9 @@ def _suspect_lines(suspect: Document) -> Iterator[str]:
         f"! {get_text(exception, 'kind')}: {get_text(exception, 'message')}"
         for exception in get_objects(suspect, "exceptions")
     )
+    if others := get_objects(suspect, "other_applies"):
+        more = f" and {len(others) - _MAX_OTHER_APPLIES:,} more" if len(others) > _MAX_OTHER_APPLIES else ""
+        yield f"The same rollout was also applied to {', '.join(map(_target, others[:_MAX_OTHER_APPLIES]))}{more}."
     yield get_text(suspect, "url")
 
 

@@ -11,7 +11,7 @@ from infraledger.records.run_review import Decision
 from infraledger.records.runs import Phase, Status
 from infraledger_server.demo import company as stacks
 from infraledger_server.demo.company import create, delete, move, plan_of, propose, recreate, update
-from infraledger_server.demo.rollout import Rollout
+from infraledger_server.demo.rollout import DemoRollout
 from infraledger_server.demo.timeline import DemoTimeline
 
 _WORKDAYS = 22
@@ -94,7 +94,7 @@ _CHANGES = (
 
 def ship_routine_changes(timeline: DemoTimeline) -> None:
     for age, change in enumerate(reversed(_CHANGES)):
-        rollout = Rollout(timeline, change, timeline.workday(age * _WORKDAYS // len(_CHANGES), "08:30"))
+        rollout = DemoRollout(timeline, change, timeline.workday(age * _WORKDAYS // len(_CHANGES), "08:30"))
         rollout.wait(*((0, 40) if age % 2 else (170, 260)))
         rollout.ship()
 
@@ -124,7 +124,7 @@ def partial_failure_and_retry(timeline: DemoTimeline) -> None:
         update("helm_release.cluster_autoscaler", "values"),
         cost=(1985, 2540),
     )
-    rollout = Rollout(timeline, proposal, timeline.workday(2, "09:40"))
+    rollout = DemoRollout(timeline, proposal, timeline.workday(2, "09:40"))
     rollout.reach_prod()
     error = "creating EKS Node Group (prod:search): VcpuLimitExceeded: the account's limit of 96 vCPUs is in use"
     rollout.stop(rollout.plan("prod"), Status.FAILED, done=2, error=error)
@@ -135,11 +135,11 @@ def partial_failure_and_retry(timeline: DemoTimeline) -> None:
 def rollback(timeline: DemoTimeline) -> None:
     release = update("helm_release.checkout", "values version")
     proposal = propose(stacks.CHECKOUT, "Release checkout 4.20", "Check addresses before taking payment", release)
-    first = Rollout(timeline, proposal, timeline.workday(3, "10:35"))
+    first = DemoRollout(timeline, proposal, timeline.workday(3, "10:35"))
     bad = first.ship()
     first.wait(20, 30)
     reason = "4.20 rejects postcodes with a space in them, and orders are down by a fifth"
-    revert = Rollout(timeline, propose(stacks.CHECKOUT, "Revert checkout to 4.19", reason, release), first.clock)
+    revert = DemoRollout(timeline, propose(stacks.CHECKOUT, "Revert checkout to 4.19", reason, release), first.clock)
     revert.plan("prod")
     revert.review(comment="The error rate matches the release to the minute")
     revert.merge()
@@ -156,7 +156,7 @@ def stale_plan(timeline: DemoTimeline) -> None:
         update("aws_route53_record.shop", "ttl"),
         update("aws_route53_record.api", "ttl"),
     )
-    rollout = Rollout(timeline, proposal, timeline.workday(8, "11:00"))
+    rollout = DemoRollout(timeline, proposal, timeline.workday(8, "11:00"))
     rollout.reach_prod()
     plan = rollout.plan("prod")
     job = timeline.job(stacks.DNS, "prod", Phase.STATE, rollout.clock, 9)
@@ -180,7 +180,7 @@ def cancelled_job(timeline: DemoTimeline) -> None:
         create("helm_release.loki", "chart namespace repository values version"),
         update("helm_release.fluent_bit", "values"),
     )
-    rollout = Rollout(timeline, proposal, timeline.workday(13, "10:45"))
+    rollout = DemoRollout(timeline, proposal, timeline.workday(13, "10:45"))
     rollout.open_and_merge()
     rollout.stop(rollout.plan("dev"), Status.CANCELLED, done=1, error="execution halted")
     rollout.wait(10, 20)
@@ -198,7 +198,7 @@ def costly_replacement(timeline: DemoTimeline) -> None:
         delete("aws_db_parameter_group.reporting_legacy"),
         cost=(1108, 1420),
     )
-    rollout = Rollout(timeline, proposal, timeline.workday(10, "09:05"))
+    rollout = DemoRollout(timeline, proposal, timeline.workday(10, "09:05"))
     rollout.plan("prod")
     rollout.wait(15, 30)
     rollout.review(Decision.REJECTED, "This destroys the instance. Has the snapshot ever been restored?")
@@ -225,7 +225,7 @@ def retired_stack(timeline: DemoTimeline) -> None:
         delete("aws_security_group.jenkins"),
         cost=(186, 0),
     )
-    rollout = Rollout(timeline, proposal, timeline.workday(11, "13:00"))
+    rollout = DemoRollout(timeline, proposal, timeline.workday(11, "13:00"))
     rollout.ship()
     rollout.wait(5, 15)
     retirement = StackChange(StackEvent.RETIRED, proposal.stack.name, "Destroyed in every environment")

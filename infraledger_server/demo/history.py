@@ -23,6 +23,7 @@ from infraledger.records.verdicts import Control
 from infraledger_server.demo import (
     compliant_scenarios,
     incidents,
+    monorepo,
     outside_changes,
     pending,
     platforms,
@@ -78,6 +79,7 @@ _SCENARIOS = (
     *incidents.SCENARIOS,
     *outside_changes.SCENARIOS,
     *platforms.SCENARIOS,
+    *monorepo.SCENARIOS,
 )
 _STEPS = {
     BreakGlassEvent.AUTHORIZED: authorize_break_glass,

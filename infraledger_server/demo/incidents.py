@@ -8,7 +8,7 @@ from infraledger.records.incidents import IncidentChange, IncidentEvent
 from infraledger.records.runs import Dependency, Run
 from infraledger_server.demo import company as stacks
 from infraledger_server.demo.company import DemoChange, DemoStack, create, policy_failure, propose, recreate, update
-from infraledger_server.demo.rollout import Rollout
+from infraledger_server.demo.rollout import DemoRollout
 from infraledger_server.demo.timeline import AddToIncident, BlameStateGap, DemoTimeline
 from infraledger_server.demo.waivers_and_break_glass import ship_waived
 
@@ -37,7 +37,7 @@ def waived_policy(timeline: DemoTimeline) -> None:
     proposal = propose(
         stacks.NETWORK, "Send all egress through one NAT gateway", saving, update(routes, "nat_gateway_id")
     )
-    rollout = Rollout(timeline, replace(proposal, prod_failures=(one_zone,)), timeline.workday(15, "08:40"))
+    rollout = DemoRollout(timeline, replace(proposal, prod_failures=(one_zone,)), timeline.workday(15, "08:40"))
     cause = ship_waived(rollout, "A week's trial, to measure the saving before the budget review", days=7)
     slow = Dependency("payment-provider", "degraded", "One call in twenty times out while connecting")
     _busy_day(timeline, 15, but=(stacks.NETWORK, stacks.CLUSTER), checkout_sees=slow)
@@ -61,7 +61,7 @@ def upstream_replacement(timeline: DemoTimeline) -> None:
         recreate("aws_iam_role.workloads", "name arn"),
         recreate("aws_iam_role_policy_attachment.workloads", "role"),
     )
-    cause = Rollout(timeline, proposal, timeline.workday(9, "08:40")).ship()
+    cause = DemoRollout(timeline, proposal, timeline.workday(9, "08:40")).ship()
     chore = _busy_day(timeline, 9, but=(stacks.IAM, stacks.NETWORK))
 
     outage = _Outage(timeline, "Checkout cannot queue orders", timeline.workday(9, "15:30"), by="elif")
@@ -98,16 +98,16 @@ def _busy_day(
     for position, stack in enumerate((stacks.DATABASE, *others, stacks.CHECKOUT)):
         title, intent, change = _CHORES[(stacks.IN_USE.index(stack) + 2 * workdays_ago // 3) % len(_CHORES)]
         at = timeline.workday(workdays_ago, "08:30") + timedelta(minutes=30 * position)
-        rollout = Rollout(timeline, propose(stack, title.format(stack.name), intent, change), at)
+        rollout = DemoRollout(timeline, propose(stack, title.format(stack.name), intent, change), at)
         rollout.reach_prod()
         seen = (checkout_sees,) if checkout_sees and stack is stacks.CHECKOUT else ()
         applied = rollout.start(replace(rollout.build_apply(rollout.plan("prod")), dependencies=seen))
     return applied
 
 
-def _hotfix(timeline: DemoTimeline, proposal: DemoChange, at: datetime) -> Rollout:
+def _hotfix(timeline: DemoTimeline, proposal: DemoChange, at: datetime) -> DemoRollout:
     """Reviewed at once and tried in staging, ready for prod."""
-    rollout = Rollout(timeline, proposal, at)
+    rollout = DemoRollout(timeline, proposal, at)
     rollout.plan("prod")
     rollout.review()
     rollout.merge()
@@ -135,7 +135,7 @@ class _Outage:
     def blame(self, minutes: int, cause: Run, why: str) -> None:
         self.add(minutes, IncidentChange(IncidentEvent.CAUSE_MARKED, run=run_id(cause), text=why))
 
-    def close(self, rollout: Rollout, fix: Run, how: str) -> None:
+    def close(self, rollout: DemoRollout, fix: Run, how: str) -> None:
         self._add(IncidentChange(IncidentEvent.LINKED, run=run_id(fix)), rollout.clock)
         rollout.wait(5, 10)
         self._add(IncidentChange(IncidentEvent.CLOSED, text=how), rollout.clock)

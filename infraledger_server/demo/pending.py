@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from infraledger_server.demo import company as stacks
 from infraledger_server.demo.company import create, delete, propose, recreate, update
-from infraledger_server.demo.rollout import Rollout
+from infraledger_server.demo.rollout import DemoRollout
 from infraledger_server.demo.timeline import DemoTimeline
 
 
@@ -19,7 +19,7 @@ def apply_in_progress(timeline: DemoTimeline) -> None:
             for name in ("batch", "general", "search")
         ),
     )
-    rollout = Rollout(timeline, proposal, timeline.workday(1, "15:10"))
+    rollout = DemoRollout(timeline, proposal, timeline.workday(1, "15:10"))
     rollout.open_and_merge()
     rollout.deploy("dev")
     rollout.clock = timeline.now - timedelta(minutes=7)
@@ -37,7 +37,7 @@ def held_at_the_gate(timeline: DemoTimeline) -> None:
         update("aws_s3_bucket_replication_configuration.backups", "rule"),
         cost=(395, 310),
     )
-    rollout = Rollout(timeline, proposal, timeline.workday(1, "14:45"))
+    rollout = DemoRollout(timeline, proposal, timeline.workday(1, "14:45"))
     rollout.reach_prod()
     rollout.clock = timeline.now - timedelta(minutes=9)
     rollout.wait_at_gate(rollout.plan("prod"))
@@ -50,7 +50,7 @@ def one_change_to_every_stack(timeline: DemoTimeline) -> None:
         stacks.IAM: (create("aws_kms_key.logs", "description enable_key_rotation policy"),),
         stacks.MONITORING: (recreate("aws_ebs_volume.loki", "kms_key_id encrypted"),),
     }
-    rollout = Rollout(timeline, propose(stacks.IAM, title, intent), timeline.now)
+    rollout = DemoRollout(timeline, propose(stacks.IAM, title, intent), timeline.now)
     for position, stack in enumerate(stacks.IN_USE):
         rollout.proposal = propose(stack, title, intent, encrypt, *more.get(stack, ()))
         rollout.clock = timeline.now - timedelta(minutes=5) + timedelta(seconds=position)
@@ -67,7 +67,7 @@ def opened_database(timeline: DemoTimeline) -> None:
         update("aws_iam_policy.orders_exports", "policy"),
         update("aws_db_instance.orders", "password publicly_accessible"),
     )
-    rollout = Rollout(timeline, proposal, timeline.now - timedelta(minutes=3))
+    rollout = DemoRollout(timeline, proposal, timeline.now - timedelta(minutes=3))
     rollout.plan("prod")
 
 

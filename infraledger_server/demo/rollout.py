@@ -16,7 +16,7 @@ from infraledger_server.demo.webhooks import DemoPullRequest
 _SHARE_OF_PROD_COST = {"dev": 0.1, "staging": 0.25, "prod": 1}
 
 
-class Rollout:
+class DemoRollout:
     def __init__(self, timeline: DemoTimeline, proposal: DemoChange, at: datetime) -> None:
         self.timeline, self.proposal, self.clock = timeline, proposal, at
         self.author, self.reviewer = timeline.random.sample(TEAMS[proposal.stack.team], 2)
@@ -28,6 +28,10 @@ class Rollout:
 
     def wait(self, min_minutes: int, max_minutes: int) -> None:
         self.clock += timedelta(seconds=self.timeline.random.randint(60 * min_minutes, 60 * max_minutes))
+
+    def move_to(self, proposal: DemoChange, at: datetime) -> None:
+        """Another stack of the same pull request."""
+        self.proposal, self.clock, self._last_apply = proposal, at, None
 
     def ship(self) -> Run:
         """Every step, with nothing going wrong."""

@@ -23,6 +23,7 @@ _KEY = f"arn:aws:kms:eu-west-1:{ACCOUNT}:key/7c1e52d0-93b4-4f6a-a1d8-0be5f3c6d24
 _ROLE = f"arn:aws:iam::{ACCOUNT}:role"
 _ALLOW = {"Effect": "Allow"}
 _READ = ["s3:GetObject", "s3:ListBucket"]
+_OLD_TLS = "ELBSecurityPolicy-2016-08"
 _ZONE = "Z08417352KQ9WXTB1M6EV"
 _ROOT_MAY_USE = {
     "policy.Statement[0].Principal.AWS": f"arn:aws:iam::{ACCOUNT}:root",
@@ -135,6 +136,10 @@ _BY_ADDRESS: Mapping[str, _Values] = {
     "kubernetes_deployment_v1.refund_worker": {"metadata[0].name": "refund-worker", "spec[0].replicas": "2"},
     "kubernetes_manifest.checkout_burn_rate": {"manifest.kind": "PrometheusRule", "manifest.metadata.name": "burn"},
     "kubernetes_config_map_v1.features": {"data.gift_cards": ("off", "on")},
+    "module.shop.aws_lb_listener.https": {"ssl_policy": (_OLD_TLS, "ELBSecurityPolicy-TLS13-1-2-2021-06")},
+    "module.shop.aws_cloudfront_distribution.this": {
+        "viewer_certificate[0].minimum_protocol_version": ("TLSv1.1_2016", "TLSv1.2_2021")},
+    "module.shop.aws_acm_certificate.this": {"key_algorithm": ("RSA_2048", "EC_prime256v1")},
     "*.jenkins*": {"tags.Name": "jenkins"},
     "aws_db_parameter_group.reporting_legacy": {"family": "postgres13", "name": "reporting-legacy"},
 }
@@ -146,6 +151,13 @@ _BY_RELEASE: Mapping[str, _Values] = {
     "Release checkout 4.20": _release("checkout", "4.19", "4.20"),
     "Revert checkout to 4.19": _release("checkout", "4.20", "4.19"),
     "Release storefront 12.4": _release("storefront", "12.3", "12.4"),
+}
+
+# One stack has overridden the module's default.
+_BY_STACK: Mapping[tuple[str, str], _Values] = {
+    ("shops/pl", "module.shop.aws_lb_listener.https"): {
+        "ssl_policy": (_OLD_TLS, "ELBSecurityPolicy-TLS13-1-0-2021-06")
+    },
 }
 
 
@@ -168,6 +180,7 @@ def purge_leaked_values(admin: Principal) -> None:
 
 def _values_of(run: Run, change: Change) -> Iterator[ValueChange]:
     known = next((values for glob, values in _BY_ADDRESS.items() if globs.matches(glob, change.address)), {})
+    known = _BY_STACK.get((run.stack, change.address), known)
     if change.type == "helm_release" and run.pull_requests:
         known = _BY_RELEASE.get(run.pull_requests[0].title or "", known)
     for path, value in known.items():

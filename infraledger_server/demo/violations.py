@@ -9,7 +9,7 @@ from infraledger.records.verdicts import Control
 from infraledger_server.demo import company as stacks
 from infraledger_server.demo.company import create, pipeline_of, policy_failure, propose, update
 from infraledger_server.demo.compliant_scenarios import check_nightly
-from infraledger_server.demo.rollout import Rollout
+from infraledger_server.demo.rollout import DemoRollout
 from infraledger_server.demo.timeline import DemoTimeline, ResolveFinding
 
 
@@ -23,7 +23,7 @@ def ignored_policy(timeline: DemoTimeline) -> None:
         "Customers wait two days for a copy of an invoice",
         update(policy, "policy"),
     )
-    Rollout(timeline, replace(proposal, prod_failures=(wildcard,)), timeline.workday(1, "13:20")).ship()
+    DemoRollout(timeline, replace(proposal, prod_failures=(wildcard,)), timeline.workday(1, "13:20")).ship()
 
 
 def failure_found_afterwards(timeline: DemoTimeline) -> None:
@@ -36,7 +36,7 @@ def failure_found_afterwards(timeline: DemoTimeline) -> None:
         create(cache, "engine_version node_type num_cache_clusters subnet_group_name"),
         cost=(510, 742),
     )
-    rollout = Rollout(timeline, proposal, timeline.workday(6, "10:50"))
+    rollout = DemoRollout(timeline, proposal, timeline.workday(6, "10:50"))
     applied = rollout.ship()
     assert applied.plan
     results = (
@@ -59,7 +59,7 @@ def changed_after_review(timeline: DemoTimeline) -> None:
         update("kubernetes_horizontal_pod_autoscaler_v2.storefront", "spec"),
         update("helm_release.storefront", "values"),
     )
-    rollout = Rollout(timeline, proposal, timeline.day(1, "18:20"))
+    rollout = DemoRollout(timeline, proposal, timeline.day(1, "18:20"))
     rollout.reach_prod()
     unreviewed = update("aws_wafv2_web_acl.shop", "default_action rule")
     rollout.proposal = replace(proposal, changes=(*proposal.changes, unreviewed))
@@ -73,7 +73,9 @@ def recurring_drift(timeline: DemoTimeline) -> None:
     first_seen = (timeline.now.date() - morning.date()).days
     check_nightly(timeline, found={(stacks.NETWORK, days_ago): rule for days_ago in (first_seen, 1, 0)})
     reason = "SSH to the bastion was opened to the world in the console"
-    rollout = Rollout(timeline, propose(stacks.NETWORK, "Close the bastion's SSH port again", reason, rule), morning)
+    rollout = DemoRollout(
+        timeline, propose(stacks.NETWORK, "Close the bastion's SSH port again", reason, rule), morning
+    )
     rollout.open_and_merge()
     rollout.plan_no_changes("staging")
     rollout.deploy("prod")

@@ -9,7 +9,7 @@ from infraledger.records.run_review import BreakGlass
 from infraledger.records.runs import Dependency, Phase, Run
 from infraledger_server.demo import company as stacks
 from infraledger_server.demo.company import create, plan_of, policy_failure, propose, update
-from infraledger_server.demo.rollout import Rollout
+from infraledger_server.demo.rollout import DemoRollout
 from infraledger_server.demo.timeline import AdvanceBreakGlass, DemoTimeline, RevokeWaiver
 
 
@@ -23,7 +23,7 @@ def waiver_in_use(timeline: DemoTimeline) -> None:
         update(block, "block_public_policy restrict_public_buckets"),
         create("aws_s3_bucket_policy.feeds", "bucket policy"),
     )
-    rollout = Rollout(timeline, replace(proposal, prod_failures=(public,)), timeline.workday(1, "10:40"))
+    rollout = DemoRollout(timeline, replace(proposal, prod_failures=(public,)), timeline.workday(1, "10:40"))
     ship_waived(rollout, "The feed is public data. It moves behind the CDN next sprint", days=21)
 
 
@@ -36,7 +36,7 @@ def waiver_that_expired(timeline: DemoTimeline) -> None:
         "Customers ask support where their parcel is",
         create(queue, "message_retention_seconds name policy"),
     )
-    rollout = Rollout(timeline, replace(proposal, prod_failures=(plain,)), timeline.workday(17, "13:30"))
+    rollout = DemoRollout(timeline, replace(proposal, prod_failures=(plain,)), timeline.workday(17, "13:30"))
     ship_waived(rollout, "The carrier cannot use our key until its release next week", days=10)
 
 
@@ -82,7 +82,7 @@ def break_glass_at_night(timeline: DemoTimeline) -> None:
     timeline.add_by_hand(run, "chen", "apply", f"-target={grow.address}")
 
 
-def ship_waived(rollout: Rollout, reason: str, *, days: int) -> Run:
+def ship_waived(rollout: DemoRollout, reason: str, *, days: int) -> Run:
     rollout.reach_prod()
     [failed], expires_at = rollout.proposal.prod_failures, rollout.clock + timedelta(days)
     assert failed.policy

@@ -30,7 +30,7 @@ from ledger.api.views import ApiView, absolute_url, int_parameter
 from ledger.investigation.changes import OutsideSuspect
 from ledger.investigation.parameters import parse_parameters
 from ledger.investigation.queries import Investigation, SuspectDetails, investigate
-from ledger.investigation.ranking import Scored
+from ledger.investigation.ranking import Scored, Suspect
 from ledger.investigation.state_at_time import DegradedDependency, InvestigationContext
 
 
@@ -59,6 +59,8 @@ _RESPONSE = object_with(
         reasons=_TEXTS,
         signals=_TEXTS,
         only_noticed=BOOLEAN,
+        rollout=_OPTIONAL_TEXT,
+        other_applies=_list_with_target(run=TEXT, began_at=TIME, score={"type": "number"}, signals=_TEXTS),
         title=_OPTIONAL_TEXT,
         intent=_OPTIONAL_TEXT,
         authors=_TEXTS,
@@ -129,10 +131,17 @@ def _suspect_document(request: Request, details: SuspectDetails) -> JsonObject:
         "outside_change": None,
         **_ranking_fields(suspect),
         "only_noticed": not is_own,
+        **_as_strings(rollout=suspect.rollout),
+        "other_applies": list(map(_other_apply_document, suspect.other_applies)),
         "authors": [*details.authors],
         "approvers": [*run.approvers] if is_own else [],
         "exceptions": [{"kind": exception.kind, "message": exception.message} for exception in details.exceptions],
     }
+
+
+def _other_apply_document(suspect: Suspect) -> JsonObject:
+    run, ranking = suspect.change.run, _ranking_fields(suspect)
+    return _with_target(run, run=run.id, began_at=run.began_at) | {name: ranking[name] for name in ("score", "signals")}
 
 
 def _outside_document(request: Request, suspect: OutsideSuspect) -> JsonObject:
@@ -142,6 +151,8 @@ def _outside_document(request: Request, suspect: OutsideSuspect) -> JsonObject:
         "url": absolute_url(request, f"/outside-changes/{row.id}"),
         **_ranking_fields(suspect),
         "only_noticed": False,
+        "rollout": None,
+        "other_applies": [],
         "authors": [row.person],
         "approvers": [],
         "exceptions": [{"kind": "break-glass" if row.break_glass else "outside-change", "message": row.message}],

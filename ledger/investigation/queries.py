@@ -21,8 +21,9 @@ from ledger.break_glass.models import BreakGlassRow
 from ledger.investigation.changes import OutsideSuspect, gather_changes, outside_suspects
 from ledger.investigation.covered_targets import Focus, focus_of
 from ledger.investigation.parameters import InvestigationParameters
-from ledger.investigation.ranking import CandidateChange, Suspect, rank_changes
+from ledger.investigation.ranking import CandidateChange, Suspect, group_by_rollout, rank_changes
 from ledger.investigation.state_at_time import InvestigationContext, investigation_context
+from ledger.rollouts.queries import newest_rollouts
 from ledger.runs.models import RunRow, RunSummary
 from ledger.stacks.models import DriftEpisodeRow
 from ledger.values.diffs import diffs_of_runs
@@ -113,7 +114,9 @@ def investigate(reader: Principal, parameters: InvestigationParameters, *, limit
     found = gather_changes(parameters, focus)
     by_hand, has_more = outside_suspects(parameters, focus)
     is_truncated = found.is_truncated or has_more
-    suspects: list[Suspect | OutsideSuspect] = [*by_hand, *rank_changes(found.before, parameters.at)]
+    rollouts = newest_rollouts([change.run.id for change in found.before])
+    of_runs = group_by_rollout(rank_changes(found.before, parameters.at), rollouts)
+    suspects: list[Suspect | OutsideSuspect] = [*by_hand, *of_runs]
     suspects.sort(key=lambda suspect: -suspect.score)
     return Investigation(
         parameters,

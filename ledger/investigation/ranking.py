@@ -4,9 +4,10 @@ It is a pure function of what runs recorded. It ignores what people concluded af
 rollbacks of the change itself.
 """
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from uuid import UUID
 
 from infraledger.engine.index_keys import Target
 from infraledger.engine.merged_runs import UNFINISHED_AFTER
@@ -104,6 +105,12 @@ class Scored:
 @dataclass(frozen=True)
 class Suspect(Scored):
     change: CandidateChange
+    rollout: UUID | None = None
+    other_applies: tuple["Suspect", ...] = ()  # of the same rollout, which rank lower
+
+    @property
+    def stack_count(self) -> int:
+        return len({suspect.change.run.stack for suspect in (self, *self.other_applies)})
 
 
 def rank_changes(changes: Iterable[CandidateChange], at: datetime) -> list[Suspect]:
@@ -112,6 +119,20 @@ def rank_changes(changes: Iterable[CandidateChange], at: datetime) -> list[Suspe
     return sorted(
         suspects, key=lambda suspect: (suspect.score, suspect.change.run.began_at, suspect.change.run.id), reverse=True
     )
+
+
+def group_by_rollout(ranked: Iterable[Suspect], rollouts: Mapping[UUID, UUID]) -> list[Suspect]:
+    """Each rollout's applies become one suspect, with the rank of the likeliest. `rollouts` are by run.
+
+    A rollback is grouped only with other rollbacks, and a run that noticed somebody else's change with nothing.
+    """
+    groups: dict[Hashable, list[Suspect]] = {}
+    for suspect in ranked:
+        run = suspect.change.run
+        rollout = rollouts.get(run.id) if suspect.change.is_made_by_run else None
+        key = (rollout, RunFlag.ROLLBACK in run.flags) if rollout and not suspect.change.unrecorded else run.id
+        groups.setdefault(key, []).append(replace(suspect, rollout=rollout))
+    return [replace(first, other_applies=tuple(others)) for first, *others in groups.values()]
 
 
 def _score_change(change: CandidateChange, at: datetime) -> Suspect:

@@ -1,7 +1,7 @@
 """A rollout's changes, each shown once for all the targets that have it, with the odd ones first."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -56,13 +56,17 @@ class ChangeGroup:
     attributes: tuple[str, ...]
     targets: Sequence[ChangedTarget]
     has_other_values: bool = False  # than most stacks in the same environment
+    differing: Collection[str] = ()  # the stacks that have it with other values in some environment
     is_odd: bool = False
     missing: Sequence[str] = ()  # the few stacks that change without it
 
     @cached_property
     def stacks(self) -> list[ChangedTarget]:
-        """The first target of each stack."""
-        return list({changed.target.stack: changed for changed in reversed(self.targets)}.values())[::-1]
+        """The first target of each stack that has it alike throughout."""
+        first: dict[str, ChangedTarget] = {}
+        for changed in self.targets:
+            first.setdefault(changed.target.stack, changed)
+        return [changed for stack, changed in first.items() if stack not in self.differing] or [*first.values()]
 
     @property
     def environments(self) -> list[str]:
@@ -71,7 +75,7 @@ class ChangeGroup:
     @property
     def example(self) -> ChangedTarget:
         """The one whose values are shown: the first stack, in its last environment."""
-        stack = self.targets[0].target.stack
+        stack = self.stacks[0].target.stack
         return [changed for changed in self.targets if changed.target.stack == stack][-1]
 
 
@@ -143,8 +147,10 @@ def _split(group: ChangeGroup, values: Mapping[tuple[int, int], str]) -> Iterato
     for changed in group.targets:
         digest = own[changed.target]
         by_values[None if digest == usual.get(changed.target.environment, digest) else digest].append(changed)
-    for digest, targets in by_values.items():
-        yield replace(group, targets=targets, has_other_values=digest is not None)
+    others = [targets for digest, targets in by_values.items() if digest]
+    yield from (replace(group, targets=targets, has_other_values=True) for targets in others)
+    differing = {changed.target.stack for targets in others for changed in targets}
+    yield replace(group, targets=by_values[None], differing=differing)
 
 
 def _odd_first(groups: Sequence[ChangeGroup]) -> list[ChangeGroup]:
@@ -156,8 +162,9 @@ def _odd_first(groups: Sequence[ChangeGroup]) -> list[ChangeGroup]:
         count = len(group.stacks)
         if group.has_other_values or (commonest >= _MIN_ALIKE and 2 * count < commonest):
             return replace(group, is_odd=True)
-        if count >= _MIN_ALIKE and 0 < len(stacks) - count <= _MAX_NAMED:
-            return replace(group, missing=sorted(stacks - {changed.target.stack for changed in group.stacks}))
+        if count >= _MIN_ALIKE and len(stacks) - count - len(group.differing) <= _MAX_NAMED:
+            having = (changed.target.stack for changed in group.stacks)
+            return replace(group, missing=sorted(stacks.difference(having, group.differing)))
         return group
 
     def order(group: ChangeGroup) -> tuple[object, ...]:

@@ -55,11 +55,16 @@ def ordered_environments(views: Iterable[RolloutView]) -> list[str]:
     return in_promotion_order(names, latest_rules(DatabaseEntryStore())) if names else []
 
 
-def progress_by_environment(view: RolloutView, environments: Sequence[str]) -> list[EnvironmentProgress]:
+def progress_by_environment(
+    view: RolloutView, environments: Sequence[str], *, aligned: bool = False
+) -> list[EnvironmentProgress]:
+    """With `aligned`, an environment in which it has no target is listed too."""
     targets = defaultdict(list)
     for progress in view.targets:
         targets[progress.target.environment].append(progress)
-    return [EnvironmentProgress(name, count_states(targets[name])) for name in environments if name in targets]
+    return [
+        EnvironmentProgress(name, count_states(targets[name])) for name in environments if aligned or name in targets
+    ]
 
 
 def grid_rows(view: RolloutView, environments: Sequence[str], state: str = "") -> list[GridRow]:

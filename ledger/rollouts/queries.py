@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any
+from uuid import UUID
 
 from django.db import connection
 
@@ -231,3 +232,9 @@ def rollouts_of_run(run_id: str) -> list[RolloutRunRow]:
     """For a run that the reader may see."""
     rows = RolloutRunRow.objects.filter(owner=run_id).exclude(rollout=NO_ROLLOUT)
     return list(rows.order_by("-merged_at", "rollout"))
+
+
+def newest_rollouts(run_ids: Collection[UUID]) -> dict[UUID, UUID]:
+    """By run. Of the changes that a run carries, this is the last to be merged, or the one that is still open."""
+    rows = RolloutRunRow.objects.filter(in_array("owner", run_ids)).exclude(rollout=NO_ROLLOUT)
+    return dict(rows.order_by("merged_at", "rollout").values_list("owner", "rollout"))

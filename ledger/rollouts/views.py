@@ -26,7 +26,8 @@ from ledger.values.diffs import diffs_of_runs
 from ledger.web.rendering import current_principal, numbered_page, render_page
 
 PAGE_SIZE = 25
-_STACKS_PER_PAGE, _CHANGES_PER_PAGE, _EVENTS_PER_PAGE = 50, 20, 50
+_STACKS_PER_PAGE, _ODD_PER_PAGE, _CHANGES_PER_PAGE, _EVENTS_PER_PAGE = 50, 10, 20, 50
+_LIST_COLUMNS = 3  # as in rollouts.css
 _MAX_COLUMNS = 5  # with more environments than this, each stack lists its own
 
 
@@ -42,12 +43,16 @@ def rollouts(request: HttpRequest) -> HttpResponse:
     if not found.rows and not RunRow.objects.exists():
         return first_run_page(request)
     environments = ordered_environments(view for view, _ in found.rows)
+    is_aligned = len(environments) <= _LIST_COLUMNS
     context = {
         "query": query,
         "read": read,
         "filters": HistoryFilters(read.terms),
         "found": found,
-        "rows": [(view, heading, progress_by_environment(view, environments)) for view, heading in found.rows],
+        "rows": [
+            (view, heading, progress_by_environment(view, environments, aligned=is_aligned))
+            for view, heading in found.rows
+        ],
         "is_later_page": bool(cursor),
     }
     return render_page(request, "rollouts/list.html", context)
@@ -64,7 +69,10 @@ def rollout(request: HttpRequest, id: UUID) -> HttpResponse:
     changes = rollout_changes(
         sorted(view.targets, key=lambda one: (one.target.stack, position[one.target.environment]))
     )
-    listed = numbered_page(request, changes.groups, "changes", _CHANGES_PER_PAGE)
+    # Paged apart, so that many odd changes do not push the common ones out of sight.
+    odd = numbered_page(request, [group for group in changes.groups if group.is_odd], "changes", _ODD_PER_PAGE)
+    usual = numbered_page(request, [group for group in changes.groups if not group.is_odd], "usual", _CHANGES_PER_PAGE)
+    groups = _with_values(reader, [*odd.rows, *usual.rows])
     context = {
         "view": view,
         "heading": heading,
@@ -75,8 +83,7 @@ def rollout(request: HttpRequest, id: UUID) -> HttpResponse:
         "awaits_approval": TargetState.AWAITING_APPROVAL in dict(view.counts),
         "grid": numbered_page(request, grid_rows(view, environments, state), "stacks", _STACKS_PER_PAGE),
         "changes": changes,
-        "changes_page": listed,
-        "groups": _with_values(reader, list(listed.rows)),
+        "change_lists": [(odd, groups[: len(odd.rows)]), (usual, groups[len(odd.rows) :])],
         "story": numbered_page(request, rollout_story(reader, view, heading), "story", _EVENTS_PER_PAGE),
     }
     return render_page(request, "rollouts/page.html", context)

@@ -67,7 +67,8 @@ def test_the_cause_hides_among_twenty_harmless_changes_some_of_them_later(demo_s
     suspects = demo_server.request(f"/api/v1/investigation?at={began_at:%Y-%m-%dT%H:%MZ}", token).json["suspects"]
     [found] = [suspect for suspect in suspects if suspect["run"] == cause]
     happened = f"{began_at:%Y-%m-%d}T12:05" if found["only_noticed"] else found["began_at"]
-    harmless = [suspect["began_at"] for suspect in suspects if suspect["signals"] == ["time"]]
+    applies = [apply for suspect in suspects for apply in (suspect, *suspect["other_applies"])]
+    harmless = [apply["began_at"] for apply in applies if apply["signals"] == ["time"]]
     assert len(harmless) >= 20
     assert sum(at > happened for at in harmless) >= 3
 

@@ -21,6 +21,7 @@ from ledger.gate.awaiting import plans_awaiting
 from ledger.incidents.models import IncidentRow, IncidentRun
 from ledger.integrity.check import check_integrity
 from ledger.outside_changes.models import ManualSessionRow
+from ledger.rollouts.unapplied import find_unapplied
 from ledger.runs.models import RunRow
 from ledger.runs.search import search_runs
 from ledger.stacks.models import TargetRow
@@ -122,6 +123,12 @@ def assert_the_stories_are_told(now, visitor):
     waiting = {group.title: len(group.plans) for group in plans_awaiting(visitor, now)}
     assert waiting["Encrypt every log group with the shop's key"] == 10
     assert waiting["Remove the old exports bucket"] == 1
+    unapplied = {change.heading.title: len(change.view.targets) for change in find_unapplied(visitor).changes}
+    assert unapplied == {
+        "Bump the shop module to 3.2": 5,
+        "Remove the old exports bucket": 1,
+        "Upgrade to Kubernetes 1.33": 2,
+    }
     assert all(run.received_at == (run.finished_at or run.received_at) for run in RunRow.objects.all())
 
 
@@ -131,20 +138,21 @@ RUNS = {
     "verdict:unjudged": [],
     "is:waived": ["network", "queues", "storage"],
     "is:break-glass": ["database", "dns"],
-    "status:failed": ["cluster"],
+    "status:failed": ["cluster", "shops/fr"],
     "is:rollback": ["checkout", "network"],
     "status:blocked": ["dns"],
     "phase:state": ["dns"],
     "stack:search": ["search"],
     "value:0.0.0.0/0 attribute:policy": ["database"],
     "status:cancelled": ["monitoring"],
-    "action:replace env:prod phase:apply": ["database", "iam"],
+    "action:replace env:prod phase:apply": ["database", "iam", "shops/ch"],
 }
 OPEN_FINDINGS = [
     ("drift", "network"),
     ("gate-bypassed", "iam"),
     ("outside-change", ""),
     ("outside-change", "network"),
+    ("partial-apply", "shops/fr"),
     ("plan-mismatch", "storefront"),
     ("policy-failed", "iam"),
     ("proof-contradicted", "dns"),

@@ -31,6 +31,24 @@ def test_alike_changes_are_shown_once_after_the_odd_ones(team, viewer):
     )
 
 
+def test_a_stack_whose_values_differ_is_odd_unless_they_differ_everywhere(team, ledger, viewer):
+    ledger.rules("[environments.prod]\nrecord_values = true\n")
+    for stack in "abcde":
+        planned = team.plan(stack=stack, changes=[change("a.logs"), change("a.name")])
+        values = {"a.logs": 1 if stack == "d" else 90, "a.name": stack}
+        documents = [{"address": address, "path": "it", "before": 30, "after": new} for address, new in values.items()]
+        team.ci.make(f"/runs/{planned['id']}/values", {"values": documents})
+    found = re.findall(r"a\.\w+ (?:other values on \w|alike on \d stacks)|not on", page(viewer, team).part("changes"))
+    assert found == ["a.logs other values on d", "a.logs alike on 4 stacks", "a.name alike on 5 stacks"]
+
+
+def test_many_odd_changes_leave_the_common_one_in_view(team, viewer):
+    plans = [team.document("plan", stack=f"s{n}", changes=[LOGS, change(f"a.own_{n}")]) for n in range(12)]
+    team.ci.make("/runs/batch", plans)
+    shown = page(viewer, team).part("changes")
+    assert (shown.count("only on"), "1–10 of 12" in shown, "alike on 12 stacks" in shown) == (10, True, True)
+
+
 def test_a_retry_does_not_hide_what_the_first_apply_changed(team, viewer):
     team.plan(head="first", changes=[change("a.dropped")]), team.merge()
     team.apply(status="failed", changes=[change("a.one"), change("a.two")]), team.apply(changes=[change("a.two")])
