@@ -121,7 +121,7 @@ ALLOWED = {
     "api-redaction": {"GET": {"auditor", "admin"}},
     "api-confirm-redaction": {"POST": ADMINS},
     "api-withdraw-redaction": {"POST": ADMINS},
-    "purge-values": {"GET": ADMINS, "POST": ADMINS},
+    "purge-values": {"POST": ADMINS},
     "redactions": {"GET": {"auditor", "admin"}},
     "new-redaction": {"GET": ADMINS, "POST": ADMINS},
     "redaction": {"GET": {"auditor", "admin"}},

@@ -4,16 +4,17 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import path
+from django.views.decorators.http import require_POST
 
 from ledger.accounts.permissions import Permission, requires
 from ledger.values.actions import purge_values
 from ledger.values.forms import PurgeForm
-from ledger.web.forms import errors_shown_in, form_methods, form_status, post_data
+from ledger.web.forms import errors_shown_in, form_status, post_data
 from ledger.web.rendering import current_principal, render_page
 
 
 @requires(Permission.ADMINISTER)
-@form_methods
+@require_POST
 def purge(request: HttpRequest, id: str) -> HttpResponse:
     form = PurgeForm(post_data(request))
     if form.is_valid():
