@@ -3,10 +3,9 @@
 import sys
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from itertools import chain, islice
+from itertools import islice
 from random import Random
 
-from django.db import transaction
 from django.db.models.functions import Now
 from django.utils import timezone
 
@@ -25,7 +24,6 @@ from infraledger_server import database
 from infraledger_server.folder import DataFolder
 from infraledger_server.main import raise_on_signals
 from ledger.accounts.principals import SERVER, Principal, principal_for_token, principal_for_user
-from ledger.db.bulk import bulk_upsert
 from ledger.findings.actions import resolve_finding
 from ledger.findings.models import FindingRow
 from ledger.incidents.actions import change_incident, open_incident
@@ -35,8 +33,6 @@ from ledger.log.clock import override_time
 from ledger.log.head import current_frontier
 from ledger.outbox.models import OutboxJob
 from ledger.projections import registry as projected
-from ledger.projections.models import ProjectionVersion
-from ledger.projections.replay import no_progress, replay_assessments, replay_entries
 from ledger.rules.actions import push_rules
 from ledger.runs.actions import record_runs
 from ledger.runs.models import RunRow
@@ -87,11 +83,10 @@ def main(runs: int, real: int) -> int:
     raise_on_signals()
     ledger = BenchServer(DataFolder.locate(), port=0, workers=1)
     with database.running(ledger.folder), ledger.database() as sql:
-        if is_stale := synthetic_history.has_begun(sql) and not _is_current(sql):
-            synthetic_history.truncate_index_tables(sql)  # before a migration can spend minutes on it
+        if synthetic_history.has_begun(sql) and not _is_current(sql):
+            print(f"{ledger.folder.path} was multiplied by another version. Remove it.", file=sys.stderr)
+            return 1
         with database.ready(ledger.folder):
-            if is_stale:
-                _rebuild_index_tables()
             if current_frontier().size == 0:
                 print(f"Appending {real:,} runs", file=sys.stderr)
                 write(real, timezone.now())
@@ -111,15 +106,6 @@ def main(runs: int, real: int) -> int:
 
 def _is_current(sql: Database) -> bool:
     return sql.execute("SELECT version FROM ledger_projectionversion").fetchall() == [(projected.VERSION,)]
-
-
-def _rebuild_index_tables() -> None:
-    """Instead of a rebuild, which would drop the copies. The other tables stay as the older version made them."""
-    size = current_frontier().size
-    with transaction.atomic():
-        for rows in chain(replay_entries(size, no_progress), replay_assessments(size, no_progress)):
-            bulk_upsert(insert=(row for _, row in rows if row.table._meta.db_table in synthetic_history.INDEX_TABLES))
-        ProjectionVersion.objects.update(version=projected.VERSION)
 
 
 def _clear_background_work() -> None:

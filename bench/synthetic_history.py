@@ -75,7 +75,7 @@ INDEX_TABLES = {
         **_older("began_at", "merged_at", "applied_code_at"),
         "stack": _STACK,
     },
-    "ledger_filing": {"key": "key # era"},
+    "ledger_entryindex": {"key": "key # era"},
     "ledger_watch": {"key": "key # era"},
 }
 _LARGE = ("ledger_runrow", "ledger_runresource")
@@ -92,12 +92,6 @@ _SAVE_INDEX_DEFINITIONS = """
 
 def has_begun(database: Database) -> bool:
     return database.execute("SELECT to_regnamespace('bench')").fetchall() != [(None,)]
-
-
-def truncate_index_tables(database: Database) -> None:
-    with database.transaction():
-        database.execute(f"TRUNCATE {', '.join(INDEX_TABLES)}")
-        database.execute("DELETE FROM bench.done WHERE step = ANY(%s)", [[*INDEX_TABLES, "vacuum"]])
 
 
 def multiply(ledger: BenchServer, database: Database, eras: int) -> None:

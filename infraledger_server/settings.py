@@ -57,6 +57,7 @@ MIDDLEWARE = [
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "ledger.web.middleware.ContentSecurityPolicy",
     "ledger.web.middleware.with_query_timeout",
+    "ledger.web.middleware.defer_projection",
     "ledger.web.submissions.store_form_responses",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",

@@ -21,9 +21,10 @@ from ledger.api.schema import (
     or_null,
     response_schemas,
 )
-from ledger.api.views import ApiView, body_record
+from ledger.api.views import ApiView, absolute_url, body_text, record_in
 from ledger.gate.actions import evaluate_gate
 from ledger.gate.api import plan_url
+from ledger.gate.refusal_cache import cache_if_refused, cached_refusal, request_key
 from ledger.incidents.memories import memories_of_run, memory_documents
 from ledger.values.actions import values_request
 
@@ -49,17 +50,23 @@ class GateView(ApiView):
         ),
     )
     def post(self, request: Request) -> Response:
-        parsed = body_record(request, Run, phase="apply", status="started")
+        text = body_text(request)
+        key = request_key(caller(request), absolute_url(request, "/"), text.encode(errors="surrogatepass"))
+        if response := cached_refusal(key):
+            return Response(response)
+        parsed = record_in(text, Run, phase="apply", status="started")
         result = evaluate_gate(caller(request), parsed.record)
         run = result.decision.run
-        return Response(
-            {
-                "allowed": result.decision.allowed,
-                "verdict": str(result.decision.verdict),
-                "findings": [dump(finding) for finding in result.decision.findings],
-                "approval_url": run.plan_hash and plan_url(request, plan_id(run.stack, run.environment, run.plan_hash)),
-                "memories": memory_documents(request, memories_of_run(caller(request), result.assessment)),
-                **receipt_fields(result.appended, parsed.warnings),
-                **values_request(caller(request), result.appended.entry.subject, result.assessment),
-            }
-        )
+        response = {
+            "allowed": result.decision.allowed,
+            "verdict": str(result.decision.verdict),
+            "findings": [dump(finding) for finding in result.decision.findings],
+            "approval_url": run.plan_hash and plan_url(request, plan_id(run.stack, run.environment, run.plan_hash)),
+            "memories": memory_documents(request, memories_of_run(caller(request), result.assessment)),
+            **receipt_fields(result.appended, parsed.warnings),
+        }
+        assessed = result.assessment
+        values = values_request(caller(request), result.appended.entry.subject, assessed.run, assessed.case.rules)
+        if not values:  # the client must be asked for them only until it has sent them
+            cache_if_refused(key, result, response)
+        return Response(response | values)

@@ -28,7 +28,7 @@ from ledger.api.responses import created_or_ok, problem_for, receipt_fields, rec
 from ledger.api.schema import INTEGER, TEXT, component, list_of, object_with, post_route_schema, response_schemas
 from ledger.api.views import ApiView, body_bytes, body_record, body_text
 from ledger.forges.lookup_cache import share_lookup
-from ledger.incidents.memories import memories_of_run, memory_documents
+from ledger.incidents.memories import memories_of_new_plan, memory_documents
 from ledger.runs.actions import RecordRunResult, authorize_record, import_runs, record_attachment, record_runs
 from ledger.runs.api import RunListView, run_url
 from ledger.runs.history_bounds import history_bounds_for
@@ -116,7 +116,7 @@ class RunsView(RunListView):
         [recorded] = record_runs(caller_with_clock(request, [parsed.record]), [parsed.record])
         response = _run_response(request, parsed, recorded)
         if parsed.record.phase is Phase.PLAN:
-            response["memories"] = memory_documents(request, memories_of_run(caller(request), recorded.assessment))
+            response["memories"] = memory_documents(request, memories_of_new_plan(caller(request), recorded.run))
         return Response(response, status=created_or_ok(recorded.placed))
 
 
@@ -189,9 +189,9 @@ def _batch_result(request: Request, parsed: Parsed[Run], recorded: RecordRunResu
 def _run_response(request: Request, parsed: Parsed[Run], recorded: RecordRunResult) -> JsonObject:
     return {
         **receipt_fields(recorded.placed, parsed.warnings),
-        "url": run_url(request, recorded.assessment.run.id),
-        **verdict_fields(recorded.assessment),
-        **values_request(caller(request), recorded.assessment.run.id, recorded.assessment),
+        "url": run_url(request, recorded.run.id),
+        **verdict_fields(recorded.judged),
+        **values_request(caller(request), recorded.run.id, recorded.run, recorded.rules),
     }
 
 

@@ -16,5 +16,8 @@ APPENDED_ENTRIES = Counter("infraledger_appended_entries", "Entries that were co
 LOCK_WAIT = Histogram(
     "infraledger_lock_wait_seconds", "An append's wait for the head of the log.", buckets=_SECONDS_BUCKETS
 )
+LOCK_HELD = Histogram(
+    "infraledger_lock_held_seconds", "An append's time from getting the lock to its commit.", buckets=_SECONDS_BUCKETS
+)
 GATE_RESPONSES = Counter("infraledger_gate_answers", "The gate's answers, repeats included.", ["answer", "verdict"])
 DELIVERIES = Counter("infraledger_webhook_deliveries", "Deliveries to each sender.", ["sender", "outcome"])

@@ -11,9 +11,11 @@ from ledger.alerts import delivery, worker
 from ledger.exports import jobs
 from ledger.exports.storage import remove_expired_exports
 from ledger.forges import lookup_cache
+from ledger.integrity import projector
 from ledger.integrity.daily_check import check_if_due
 from ledger.outbox import jobs as outbox_jobs
 from ledger.outbox.models import OutboxJob
+from ledger.projections.cursor import await_projections
 from ledger.values.expiry import expire_values
 from ledger.web.submissions import delete_expired_submissions
 from ledger.web.unsent_forms import delete_expired_forms
@@ -42,6 +44,7 @@ def deliver_alert(job: OutboxJob) -> None:
 
 @shared_task  # type: ignore[untyped-decorator]
 def sweep_outbox() -> None:
+    await_projections()
     outbox_jobs.sweep()
     worker.run_alert_rules(timezone.now())
 
@@ -78,7 +81,14 @@ def sweep_values() -> None:
     expire_values(timezone.now())
 
 
+@signals.worker_init.connect  # type: ignore[untyped-decorator]
+def _start_projector(**_: object) -> None:
+    """Before the worker connects to its broker, which may be down."""
+    projector.start()
+
+
 @signals.worker_shutting_down.connect  # type: ignore[untyped-decorator]
-def _stop_exports(**_: object) -> None:
+def _stop_long_work(**_: object) -> None:
     """A worker waits for its tasks before it stops, and an export could keep it for an hour."""
     jobs.stopping.set()
+    projector.stopping.set()

@@ -19,6 +19,7 @@ pytest_plugins = [
     "tests.support.ledger",
     "tests.support.browser",
     "tests.support.demo",
+    "tests.support.projector",
     "tests.support.real_monorepo",
     "tests.support.templates",
 ]

@@ -55,21 +55,30 @@ class Assessment:
 
 
 def assess(store: EntryStore, run: MergedRun) -> Assessment:
-    case = build_case(store, run)
+    judged = judge(store, run)
     if run.is_imported:
-        return Assessment(case, verdict=Verdict.UNJUDGED if run.is_apply_that_ran else None)
+        return judged
     on_target = [
         (run.began_at + control.opens_after, finding)
         for control in RUN_CONTROLS
         for finding in control.check(store, run)
     ]
-    if case.declared_break_glass and not case.requested_break_glass:
-        on_target += unreviewed_findings(case.declared_break_glass)
-    judged = _judge(case, at_gate=False) if run.is_apply_that_ran else Assessment(case)
-    if run.ran and is_state_change(run):
-        judged = _judge(case, at_gate=False)
-        judged = judged if judged.is_change else Assessment(case)
+    if judged.case.declared_break_glass and not judged.case.requested_break_glass:
+        on_target += unreviewed_findings(judged.case.declared_break_glass)
     return replace(judged, target_findings=tuple(on_target))
+
+
+def judge(store: EntryStore, run: MergedRun) -> Assessment:
+    """A run's verdict and the findings behind it, without those on its target."""
+    case = build_case(store, run)
+    if run.is_imported:
+        return Assessment(case, verdict=Verdict.UNJUDGED if run.is_apply_that_ran else None)
+    judged = _judge(case, at_gate=False) if may_have_verdict(run) else Assessment(case)
+    return judged if judged.is_change else Assessment(case)
+
+
+def may_have_verdict(run: MergedRun) -> bool:
+    return run.is_apply_that_ran or (run.ran and is_state_change(run))
 
 
 def assess_as_gate(store: EntryStore, run: MergedRun, version: Rules | None = None) -> Assessment:

@@ -51,7 +51,9 @@ def entry_fields(entry: Entry[Record]) -> JsonObject:
     }
 
 
-def verdict_fields(assessment: Assessment) -> JsonObject:
+def verdict_fields(assessment: Assessment | None) -> JsonObject:
+    if assessment is None:
+        return {"verdict": None, "findings": []}
     verdict = assessment.verdict and str(assessment.verdict)
     return {"verdict": verdict, "findings": [dump(finding) for finding in assessment.findings]}
 

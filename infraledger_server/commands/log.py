@@ -30,8 +30,13 @@ def check(options: Namespace, folder: DataFolder) -> None:
         with showing_progress() as progress:
             checked = integrity_check.check_integrity(progress)
         lost = data_losses()
-    counts = f"{pluralize(checked.entries, 'entry', 'entries')}, {pluralize(checked.runs, 'run')}"
-    print_line(f"The log is sound, and the projections agree with it: {counts}.")
+    entries = pluralize(checked.entries, "entry", "entries")
+    if checked.runs is None:
+        print_line(
+            f"The log is sound: {entries}. The projections were not checked: an upgrade must rebuild them first."
+        )
+    else:
+        print_line(f"The log is sound, and the projections agree with it: {entries}, {pluralize(checked.runs, 'run')}.")
     for gap in reversed(lost):
         unchecked = f"Entry {gap.index:,} records a restore that no checkpoint vouched for. Entries may be lost."
         print_line(gap.handover.data_loss_message if gap.handover else unchecked)

@@ -31,7 +31,7 @@ from ledger.gate.queries import GatePreview, preview_gates
 from ledger.integrity.models import IntegrityCheck
 from ledger.log.models import LogEntry
 from ledger.outbox.models import OutboxJob
-from ledger.projections.models import ProjectionVersion
+from ledger.projections.models import ProjectionState
 from ledger.runs.models import RunRow
 from ledger.runs.search import search_runs
 from ledger.stacks.models import DriftEpisodeRow
@@ -158,7 +158,7 @@ def _findings(events: NewEvents, query: Query, **only: str) -> Iterator[AlertMat
         opens_at__gte=events.since
     )
     not_alerted = ~Exists(_already_alerted(events).filter(subject=OuterRef("id")))
-    of_upgrade = Exists(ProjectionVersion.objects.filter(findings_added__contains=[OuterRef("id")]))
+    of_upgrade = Exists(ProjectionState.objects.filter(findings_added__contains=[OuterRef("id")]))
     found = findings_matching(query, SERVER, events.now)
     rows: list[FindingRow] = list(found.filter(is_new, not_alerted, ~of_upgrade, **only))
     causes = {

@@ -25,9 +25,9 @@ from ledger.db.columns import hash64
 from ledger.findings.models import FindingRow
 from ledger.forges.lookup_queue import TOPIC
 from ledger.gate.queries import preview_gates
-from ledger.log.head import current_frontier
-from ledger.log.models import LogHead
 from ledger.outbox.models import OutboxJob
+from ledger.projections.cursor import position
+from ledger.projections.models import ProjectionState
 from ledger.runs.models import RunRow
 from ledger.runs.search import search_runs
 
@@ -172,13 +172,13 @@ def _lookup_affects(lookup: dict[str, Any], apply: RunRow) -> bool:
 
 def run_alert_rules(now: datetime) -> None:
     """Costs two small queries when nothing is due."""
-    behind = Q(seen__lt=Subquery(LogHead.objects.values("size"))) & _not_run_within(now, _BUSY_INTERVAL)
+    behind = Q(seen__lt=Subquery(ProjectionState.objects.values("size"))) & _not_run_within(now, _BUSY_INTERVAL)
     due = AlertRule.objects.filter(behind | _not_run_within(now, _IDLE_INTERVAL), revoked_at=None).order_by(
         "created_at"
     )
     for identity in due.values_list("id", flat=True):
         try:
-            size = current_frontier().size
+            size = position().projected
             while _process_entries(identity, size, now):
                 pass
         except Exception:

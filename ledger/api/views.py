@@ -1,7 +1,7 @@
 """The base of every API view, and reading a request's parameters and body within the limits."""
 
 from collections.abc import Iterable, Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from django.conf import settings
 from drf_spectacular.utils import extend_schema
@@ -19,6 +19,9 @@ from infraledger.records.json_documents import GZIP_MAGIC, check_json_size, deco
 from infraledger.records.parser import Parsed, R, check_list_limits, parse
 from ledger.accounts.errors import InvalidRequestError
 from ledger.accounts.permissions import Permission
+from ledger.projections.cursor import await_projections, require_projections
+
+_READS_NO_PROJECTION = (Permission.PUBLIC, Permission.KNOWN, Permission.MONITOR)
 
 
 class _IgnoreAcceptHeader(DefaultContentNegotiation):
@@ -38,6 +41,18 @@ class ApiView(APIView):
     @property
     def allowed_methods(self) -> list[str]:
         return list(self.permissions)
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        """Waits for the projections, except where a pipeline records: those routes decide from the log alone."""
+        super().initial(request, *args, **kwargs)
+        is_read = request.method in ("GET", "HEAD")
+        needed = self.permissions["GET" if is_read else str(request.method)]
+        if needed in _READS_NO_PROJECTION or (needed is Permission.RECORD and not is_read):
+            return
+        if is_read:
+            require_projections()
+        else:
+            await_projections()  # an approval or a break-glass is not turned away because they are behind
 
     def perform_authentication(self, request: Request) -> None:
         """Deferred to the permission check, so that a public route ignores a stale token and needs no database."""
@@ -85,8 +100,11 @@ def body_text(request: Request) -> str:
 
 
 def body_record(request: Request, kind: type[R], **implied: str) -> Parsed[R]:
+    return record_in(body_text(request), kind, **implied)
+
+
+def record_in(text: str, kind: type[R], **implied: str) -> Parsed[R]:
     """`implied` gives defaults for fields that the caller may leave out. An empty body is an empty record."""
-    text = body_text(request)
     check_list_limits(kind, text)
     document = read_json(text) if text.strip() else {}
     if isinstance(document, dict):

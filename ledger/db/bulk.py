@@ -8,6 +8,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import psycopg
@@ -60,6 +61,15 @@ def bulk_upsert(
     with binding_cursor() as cursor:
         cursor.execute(f"WITH {expressions} SELECT {count}", [step.parameter for step in steps])
         return int(cursor.fetchone()[0])
+
+
+def bulk_rewrite(rows: Iterable[TableRow]) -> None:
+    """Writes every row, even one that is stored with the same values. Of several with one key, the first is written."""
+    for table, given in _by_table(rows):
+        key_of = itemgetter(*(key.attname for key in table._meta.pk_fields))
+        distinct = {key_of(row.values): row for row in reversed(given)}
+        with binding_cursor() as cursor:
+            cursor.execute(_rewrite_sql(table), [_to_json(list(distinct.values()))])
 
 
 def bulk_delete(rows: Iterable[TableRow]) -> None:
@@ -129,7 +139,11 @@ def _insert_sql(table: type[Model], on_conflict: str = "DO NOTHING") -> str:
 
 
 @cache
-def _upsert_sql(table: type[Model]) -> str:
+def _rewrite_sql(table: type[Model]) -> str:
+    keys = ", ".join(f'"{key.attname}"' for key in table._meta.pk_fields)
     columns = ", ".join(f'"{name}" = EXCLUDED."{name}"' for name in sorted(_columns(table)))
-    update = f"DO UPDATE SET {columns} WHERE stored IS DISTINCT FROM EXCLUDED"
-    return _insert_sql(table, f'("{table._meta.pk.attname}") {update}')
+    return _insert_sql(table, f"({keys}) DO UPDATE SET {columns}")
+
+
+def _upsert_sql(table: type[Model]) -> str:
+    return f"{_rewrite_sql(table)} WHERE stored IS DISTINCT FROM EXCLUDED"

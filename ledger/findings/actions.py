@@ -4,15 +4,17 @@ from dataclasses import replace
 
 from infraledger.controls.drift import find_drift_finding
 from infraledger.engine.drift.findings import EpisodeFindings, first_check_of_episode
+from infraledger.engine.index_keys import subject_key
 from infraledger.engine.message_formatting import format_utc
 from infraledger.records.decisions import Resolution
+from infraledger.records.entries import of_kind
 from infraledger.records.verdicts import Control, Finding
 from ledger.accounts.errors import InvalidRequestError
 from ledger.accounts.permissions import Permission
 from ledger.accounts.principals import Principal
 from ledger.accounts.scope import get_by_id_prefix, readable
 from ledger.append import AppendContext, AppendedEntry, Draft, append_under_lock
-from ledger.findings.models import Closure, FindingRow
+from ledger.findings.models import FindingRow
 from ledger.projections.entry_store import DatabaseEntryStore
 
 
@@ -23,8 +25,10 @@ def resolve_finding(by: Principal, identity: str, resolution: Resolution) -> App
         row = get_by_id_prefix(
             readable(FindingRow.objects.filter(opens_at__lte=context.now), by), "id", identity, "finding"
         )
-        if earlier := Closure.objects.filter(subject=row.id).first():
-            raise InvalidRequestError(f"{earlier.by} resolved this finding at {format_utc(earlier.at)}.")
+        for earlier in of_kind(Resolution, context.store.find(subject_key(str(row.id)))):
+            raise InvalidRequestError(
+                f"{earlier.context.name} resolved this finding at {format_utc(earlier.received_at)}."
+            )
         if row.control == Control.BREAK_GLASS_UNREVIEWED:
             raise InvalidRequestError("Only a review of the break-glass takes this finding off the list.")
         if resolution.how and row.control != Control.DRIFT:

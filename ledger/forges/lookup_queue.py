@@ -12,6 +12,7 @@ from infraledger.records.history import History
 from infraledger.records.runs import Phase, Run
 from ledger.db.bulk import Statement, bulk_upsert
 from ledger.db.columns import storable
+from ledger.db.unreplicated import unreplicated_transaction
 from ledger.outbox.jobs import notify_worker_on_commit
 
 TOPIC = "look-up"
@@ -86,8 +87,10 @@ def _lookups_for_history(run: Run, cause: str, repository: str) -> Iterator[Queu
 
 
 def enqueue_lookups(lookups: Iterable[QueuedLookup]) -> None:
-    if (statement := enqueue_statement(lookups)) and bulk_upsert(statements=[statement]):
-        notify_worker_on_commit()
+    if statement := enqueue_statement(lookups):
+        with unreplicated_transaction("off"):
+            if bulk_upsert(statements=[statement]):
+                notify_worker_on_commit()
 
 
 def enqueue_statement(lookups: Iterable[QueuedLookup]) -> Statement | None:

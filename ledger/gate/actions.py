@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from infraledger.controls.assessment import Assessment, assess_as_gate, prospective_run
 from infraledger.controls.plan_review import values_not_compared
 from infraledger.engine.entry_store import Window
-from infraledger.engine.index_keys import subject_key
+from infraledger.engine.index_keys import IndexKey, subject_key
 from infraledger.engine.merged_runs import load_run
 from infraledger.engine.message_formatting import join_names
 from infraledger.records import globs
@@ -23,7 +23,7 @@ from ledger import metrics
 from ledger.accounts.errors import ForbiddenError, InvalidRequestError
 from ledger.accounts.permissions import Permission
 from ledger.accounts.principals import Principal
-from ledger.append import AppendContext, AppendedEntry, Draft, append_under_lock
+from ledger.append import AppendContext, AppendedEntry, Draft, append_if_unchanged, append_under_lock
 from ledger.forges.lookup_queue import enqueue_lookups, lookups_for_run
 from ledger.gate.awaiting import unmatched_authors
 from ledger.gate.queries import GatePreview, preview_gates
@@ -37,6 +37,7 @@ class GateResult:
     appended: AppendedEntry
     decision: GateDecision
     assessment: Assessment  # of the apply, as if it began at the time of the decision
+    keys_read: set[IndexKey]  # by that assessment
 
 
 def evaluate_gate(by: Principal, run: Run) -> GateResult:
@@ -47,35 +48,38 @@ def evaluate_gate(by: Principal, run: Run) -> GateResult:
         )
     [run] = keyed_runs([run])
     subject = run_id(run) if run.key else content_id("gate", dump(run))
-    assessed: list[Assessment] = []
+    assessed: list[tuple[Assessment, set[IndexKey]]] = []
 
     def decide(context: AppendContext) -> list[Draft]:
-        # A rerun under the same key must not inherit the earlier apply's approvals or authorization.
-        earlier = load_run(context.store, subject)
-        identity = content_id("rerun", subject) if earlier and earlier.ran else subject
         asked, principal = context.masks.record(run), context.masks.record(by.context)
-        apply = prospective_run(asked, identity, context.now, context.next_index, principal, str(by.source))
-        assessment = assess_as_gate(context.store, apply)
+        context.store.prefetch_for_runs([(subject, asked)])
+        with context.store.recording_keys() as keys_read:
+            # A rerun under the same key must not inherit the earlier apply's approvals or authorization.
+            earlier = load_run(context.store, subject)
+            identity = content_id("rerun", subject) if earlier and earlier.ran else subject
+            apply = prospective_run(asked, identity, context.now, context.next_index, principal, str(by.source))
+            assessment = assess_as_gate(context.store, apply)
         if assessment.allowed and assessment.verdict is Verdict.EXCEPTED:
             require_running_clock(context)
-        assessed.append(assessment)
+        assessed[:] = [(assessment, keys_read)]
         decision = GateDecision(asked, assessment.allowed, assessment.verdict or Verdict.UNJUDGED, assessment.findings)
         # A waiting pipeline polls. Deduplicate denials only; each allow is logged again.
         last = context.store.find(subject_key(subject), window=Window(limit=1))
         same = last[0] if last and last[0].record == decision and not decision.allowed else None
-        if same:  # no new entry enqueues a look-up, and an approval may have come with no webhook
-            enqueue_lookups(lookups_for_run(asked, "gate"))
         return [Draft(by, decision, subject, run.stack, run.environment, str(run.phase), duplicate_of=same)]
 
-    [appended] = append_under_lock(decide).entries
+    [appended] = append_if_unchanged(decide).entries
+    [(assessment, keys_read)] = assessed
     decision = appended.entry.record
     assert isinstance(decision, GateDecision)
+    if not appended.is_new:  # no new entry enqueues a look-up, and an approval may have come with no webhook
+        enqueue_lookups(lookups_for_run(decision.run, "gate"))
     metrics.GATE_RESPONSES.labels("allowed" if decision.allowed else "refused", decision.verdict).inc()
     if decision.verdict is Verdict.UNJUDGED:
         warning = f"No rules name the environment {quoted(run.environment)}, so the gate cannot allow an apply there."
         appended = replace(appended, warnings=(f"{warning} Check its spelling, or push rules that do.",))
-    appended = replace(appended, warnings=(*appended.warnings, *values_not_compared(assessed[-1].case)))
-    return GateResult(appended, decision, assessed[-1])
+    appended = replace(appended, warnings=(*appended.warnings, *values_not_compared(assessment.case)))
+    return GateResult(appended, decision, assessment, keys_read)
 
 
 def record_decisions(by: Principal, approvals: Sequence[PostedApproval]) -> list[AppendedEntry]:

@@ -14,6 +14,7 @@ from django.db.models import Q, QuerySet
 from rest_framework.request import Request
 
 from infraledger.controls.assessment import Assessment
+from infraledger.engine.merged_runs import MergedRun
 from infraledger.records.json_documents import JsonObject
 from infraledger.records.plans import Action
 from infraledger.records.runs import Phase, Run
@@ -101,6 +102,11 @@ def memories_of_run(reader: Principal, assessment: Assessment) -> list[Memory]:
     run = assessment.run
     is_change = run.record.phase in (Phase.PLAN, Phase.APPLY)
     return _memories(reader, assessment.evidence.merged_record, run.began_by, run.id) if is_change else []
+
+
+def memories_of_new_plan(reader: Principal, run: MergedRun) -> list[Memory]:
+    """Like `memories_of_run`, for a plan that has not been assessed."""
+    return _memories(reader, run.record, run.began_by, run.id)
 
 
 def memories_of_plan(reader: Principal, plan: PlanDetails) -> list[Memory]:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from datetime import date
 
-from django.db import connection, transaction
+from django.db import transaction
 
 from infraledger.controls import assessment
 from infraledger.engine.entry_store import EntryStore, Window
@@ -16,17 +16,15 @@ from ledger.accounts.errors import InvalidRequestError
 from ledger.accounts.permissions import Permission
 from ledger.accounts.principals import SERVER, Principal
 from ledger.append import AppendContext, AppendedEntry, Draft, append, append_under_lock
-from ledger.db.columns import hash64
 from ledger.integrity.key_history import KEY_SUBJECT, key_periods
-from ledger.integrity.rebuild import rebuild
+from ledger.integrity.rebuild import upgrade_projections
 from ledger.log.checkpoint_signer import CheckpointSigner, current_checkpoint, key_folder, opening_record, verified_head
 from ledger.log.clock import CONFIRM_CLOCK_COMMAND, ClockSample, ClockSkewError
 from ledger.log.head import current_frontier, lock_head
 from ledger.log.keyring import keyring
 from ledger.log.signing_keys import KeyRotationError
-from ledger.projections import registry
 from ledger.projections.entry_store import DatabaseEntryStore
-from ledger.projections.models import ProjectionVersion
+from ledger.projections.models import ProjectionState
 from ledger.projections.replay import ProgressCallback, no_progress
 
 CLOCK_SUBJECT = content_id("clock")
@@ -109,27 +107,17 @@ def _is_behind_unconfirmed(context: AppendContext) -> bool:
     )
 
 
-def rebuild_if_outdated(progress: ProgressCallback) -> None:
-    """Of several servers that start at once, one rebuilds and the others wait for it, however long it takes."""
-    current = ProjectionVersion.objects.filter(version=registry.VERSION, controls=assessment.CONTROLS_VERSION)
-    if current.exists():
-        return
-    with transaction.atomic(), connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_xact_lock(%s)", [hash64("upgrade")])
-        if not current.exists():
-            rebuild(progress)
-
-
 def record_upgrade() -> None:
-    """The rebuild has stored its count, so if the server dies before this entry, the next start appends it."""
+    """Once the rebuild has stored its count. If the server dies before this entry, the next start appends it."""
 
     def make_drafts(context: AppendContext) -> list[Draft]:
         if (before := _version_in_log(context.store)) == assessment.CONTROLS_VERSION:
             return []
-        changed = ProjectionVersion.objects.get().verdicts_changed
+        changed = ProjectionState.objects.get().verdicts_changed
         return [Draft(SERVER, ControlsUpgrade(before, assessment.CONTROLS_VERSION, changed), _UPGRADE_SUBJECT)]
 
-    if _version_in_log(DatabaseEntryStore()) != assessment.CONTROLS_VERSION:
+    is_rebuilt = ProjectionState.objects.filter(controls=assessment.CONTROLS_VERSION).exists()
+    if is_rebuilt and _version_in_log(DatabaseEntryStore()) != assessment.CONTROLS_VERSION:
         with suppress(ClockSkewError):  # the server must start, and the command that confirms the clock too
             append_under_lock(make_drafts)
 
@@ -142,7 +130,7 @@ def _version_in_log(store: EntryStore) -> int:
 
 
 def open_ledger(progress: ProgressCallback = no_progress) -> None:
-    rebuild_if_outdated(progress)
+    upgrade_projections(progress)
     if current_frontier().size == 0:
         keyring().create_if_missing()
         append([Draft(SERVER, opening_record(CheckpointSigner().key), content_id("opening"), deduplicate=True)])

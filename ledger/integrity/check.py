@@ -1,6 +1,7 @@
-"""Rehashes the whole log, follows its keys, and compares the projections and the values with it. Changes nothing."""
+"""Rehashes the whole log, follows its keys, and compares the index, the projections and the values with it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from django.db import connection, transaction
@@ -21,7 +22,10 @@ from ledger.log.head import current_frontier
 from ledger.log.masks import ReplacementChecker
 from ledger.log.models import LogEntry
 from ledger.log.signing_keys import KeyringSnapshot
-from ledger.projections.replay import ProgressCallback, check_projections, no_progress
+from ledger.projections import registry
+from ledger.projections.cursor import await_projections
+from ledger.projections.models import ProjectionState
+from ledger.projections.replay import REBUILD_ADVICE, IndexChecker, ProgressCallback, check_projections, no_progress
 from ledger.runs.models import RunRow
 from ledger.values.integrity import ValuesChecker
 
@@ -31,21 +35,34 @@ _EntryCallback = Callable[[Entry[Record]], None]
 @dataclass(frozen=True)
 class IntegrityCheckResult:
     entries: int
-    runs: int
+    runs: int | None  # None if the projections were not checked, because an upgrade has yet to rebuild them
 
 
 def check_integrity(progress: ProgressCallback = no_progress) -> IntegrityCheckResult:
     """Raises LogCorruptError for the first bad entry. Reads one snapshot, so it does not block appends."""
+    with suppress(LogCorruptError):  # the check names the first bad entry, which may be an earlier one
+        await_projections()
     snapshot = _read_keyring()  # before the snapshot, so that the snapshot has every entry that was signed
     outermost = not connection.in_atomic_block
     with transaction.atomic():
         if outermost:
             connection.cursor().execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-        head = current_frontier()
-        values = ValuesChecker()
-        check_signed_log(head, snapshot, progress, values.add)
+        head, state = current_frontier(), ProjectionState.objects.first()
+        values, index = ValuesChecker(), IndexChecker()
+
+        def check_entry(entry: Entry[Record]) -> None:
+            values.add(entry)
+            index.add(entry)
+
+        check_signed_log(head, snapshot, progress, check_entry)
         values.finish(head.size)
-        return IntegrityCheckResult(head.size, check_projections(head.size, progress)[RunRow])
+        # The errors from here on say that the log itself is sound.
+        if state is None or state.size > head.size:
+            raise LogCorruptError(head.size, f"The projections' cursor is missing, or past it. {REBUILD_ADVICE}")
+        if state.is_upgrading or state.version != registry.VERSION:
+            return IntegrityCheckResult(head.size, None)
+        index.check(head.size)
+        return IntegrityCheckResult(head.size, check_projections(state.size, progress)[RunRow])
 
 
 def check_signed_log(

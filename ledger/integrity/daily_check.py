@@ -18,7 +18,7 @@ from ledger.integrity.models import IntegrityCheck
 from ledger.log.errors import LogCorruptError
 from ledger.outbox.jobs import report_on_commit
 from ledger.projections import registry
-from ledger.projections.models import ProjectionVersion
+from ledger.projections.models import ProjectionState
 
 CHECK_INTERVAL = timedelta(days=1)
 _GRACE = timedelta(hours=6)  # a large log takes hours
@@ -65,7 +65,7 @@ def check_if_due(now: datetime) -> None:
         return  # the usual case, which saves the new connection that the lock needs
     with _try_check_lock() as is_ours:
         # During an upgrade, an older server would judge a newer one's projections to be wrong.
-        if not is_ours or ProjectionVersion.objects.filter(version__gt=registry.VERSION).exists():
+        if not is_ours or ProjectionState.objects.filter(version__gt=registry.VERSION).exists():
             return
         if not _has_recent(now):
             _enqueue_check("")

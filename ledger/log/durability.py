@@ -6,7 +6,7 @@ its log is replicated in order, so one commit that was waited for vouches for al
 """
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 import psycopg
@@ -15,7 +15,7 @@ from django.db import Error, OperationalError, connection, transaction
 from ledger import metrics
 from ledger.log.errors import LastFailure
 from ledger.log.head import Head, lock_head
-from ledger.projections.models import ProjectionVersion
+from ledger.projections.models import ProjectionState
 
 REPLICA_TIMEOUT_SECONDS = 3.0
 # A commit that times out holds the head's lock that long, so after one this server fails appends at once. After the
@@ -24,7 +24,7 @@ REPLICA_COOLDOWN_SECONDS = 3.0
 REPLICA_FAILURE_TTL_SECONDS = 60.0
 
 # Locking a row is a write. Any number can share this lock, and it changes nothing.
-_PROBE_WRITE = f"SELECT FROM {ProjectionVersion._meta.db_table} FOR KEY SHARE SKIP LOCKED"
+_PROBE_WRITE = f"SELECT FROM {ProjectionState._meta.db_table} FOR KEY SHARE SKIP LOCKED"
 
 _replica_failure = LastFailure()
 _probe_lock = threading.Lock()
@@ -36,15 +36,17 @@ class UnreplicatedError(OperationalError):
 
 
 @contextmanager
-def locked_head() -> Iterator[Head]:
+def locked_head(before_lock: Callable[[], object] = lambda: None) -> Iterator[Head]:
     """An outermost transaction, under the head's lock. Once it has ended without an error, its head may be signed.
 
     That holds even if it added nothing, since taking the lock is itself a write that the commit waits for.
     """
     check_replica()
     with ExitStack() as around_the_commit, transaction.atomic(durable=True):
+        before_lock()
         with metrics.LOCK_WAIT.time():
             head = lock_head()
+        around_the_commit.enter_context(metrics.LOCK_HELD.time())
         if head.has_replica and _replica_failure.is_within(
             REPLICA_FAILURE_TTL_SECONDS
         ):  # it failed while this one waited for the lock

@@ -1,6 +1,6 @@
 """Reads entries as they are stored."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from django.db import connection
@@ -23,6 +23,13 @@ _PAGE = f"""
         FROM log_entry LEFT JOIN (SELECT * FROM log_body WHERE index >= %(start)s AND index < %(end)s) b USING (index)
         WHERE index >= %(start)s AND index < %(end)s
     ) AS page WHERE coalesce(bytes_before, 0) < %(bytes)s ORDER BY index
+"""
+_AMONG = f"""
+    SELECT index, envelope, hashes, salt, body, redacted_by FROM (
+        SELECT {_COLUMNS}, place, sum(octet_length(body)) OVER (ORDER BY place) - octet_length(body) AS bytes_before
+        FROM unnest(%s::bigint[]) WITH ORDINALITY AS wanted (index, place)
+            JOIN log_entry USING (index) LEFT JOIN log_body USING (index)
+    ) AS page WHERE coalesce(bytes_before, 0) < %s ORDER BY place
 """
 _BY_INDEX = f"SELECT {_COLUMNS} FROM log_entry LEFT JOIN log_body USING (index) WHERE index = ANY(%s::bigint[])"
 
@@ -48,10 +55,10 @@ class StoredEntry:
             raise LogCorruptError(self.index, error) from None
 
 
-def entries_from(start: int, count: int = PAGE_ENTRIES) -> list[StoredEntry]:
+def entries_from(start: int, count: int = PAGE_ENTRIES, max_bytes: int = _PAGE_BYTES) -> list[StoredEntry]:
     """Up to `count` entries: fewer when their bodies are large, so that a page always fits in memory."""
     with connection.cursor() as cursor:
-        cursor.execute(_PAGE, {"start": start, "end": start + count, "bytes": _PAGE_BYTES})
+        cursor.execute(_PAGE, {"start": start, "end": start + count, "bytes": max_bytes})
         return [StoredEntry(*row) for row in cursor.fetchall()]
 
 
@@ -63,13 +70,24 @@ def entries_at(indexes: Collection[int]) -> list[StoredEntry]:
         return [StoredEntry(*row) for row in cursor.fetchall()]
 
 
+def entries_among(indexes: Sequence[int], max_bytes: int) -> list[StoredEntry]:
+    """The first of these entries, in the order given, until their bodies pass that size."""
+    with connection.cursor() as cursor:
+        cursor.execute(_AMONG, [array_literal(indexes), max_bytes])
+        return [StoredEntry(*row) for row in cursor.fetchall()]
+
+
+def page_of_log(start: int, count: int, max_bytes: int = _PAGE_BYTES) -> list[StoredEntry]:
+    """At least the entry at `start`, and none that comes after a gap."""
+    found = entries_from(start, count, max_bytes)
+    if not (page := [entry for expected, entry in enumerate(found, start) if entry.index == expected]):
+        raise LogCorruptError(start, "It is missing.")
+    return page
+
+
 def pages_of_log(size: int) -> Iterator[list[StoredEntry]]:
     """The first `size` entries, in order and with none missing."""
     start = 0
     while start < size:
-        found = entries_from(start, min(PAGE_ENTRIES, size - start))
-        page = [entry for expected, entry in enumerate(found, start) if entry.index == expected]
-        if not page:
-            raise LogCorruptError(start, "It is missing.")
-        yield page
+        yield (page := page_of_log(start, min(PAGE_ENTRIES, size - start)))
         start += len(page)

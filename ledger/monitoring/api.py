@@ -28,9 +28,9 @@ from ledger.api.authentication import BearerTokenAuthentication, bearer_token
 from ledger.api.views import ApiView
 from ledger.integrity.models import IntegrityCheck
 from ledger.log.errors import OUTAGE_ERRORS
-from ledger.log.head import current_frontier
 from ledger.monitoring.readiness import require_ready
 from ledger.outbox.models import OutboxJob
+from ledger.projections.cursor import position
 from ledger.senders.models import Sender
 
 _SCRAPER = Principal("scraper", EntrySource.SERVER, SenderContext("scraper"), frozenset({Permission.MONITOR}))
@@ -60,6 +60,7 @@ class ReadinessView(ApiView):
 @dataclass(frozen=True)
 class GaugeValues:
     entries: int
+    unprojected: int
     pending_jobs: int
     oldest_job_age: timedelta
     checked_at: datetime | None
@@ -72,8 +73,10 @@ def read_gauge_values() -> GaugeValues:
     pending = OutboxJob.objects.filter(done_at=None).aggregate(rows=Count("*"), age=Now() - Min("created_at"))
     check = IntegrityCheck.objects.exclude(finished_at=None).order_by("pk").last()
     senders = Sender.objects.filter(revoked_at=None).values_list("name", "last_delivery_at", "last_error_at")
+    log = position()
     return GaugeValues(
-        entries=current_frontier().size,
+        entries=log.size,
+        unprojected=log.size - log.projected,
         pending_jobs=pending["rows"],
         oldest_job_age=pending["age"] or timedelta(),
         checked_at=check.finished_at if check else None,
@@ -126,6 +129,7 @@ class _GaugeCollector(Collector):
 
 def _gauges(state: GaugeValues) -> Iterator[GaugeMetricFamily]:
     yield _gauge("log_entries", "The size of the log.", state.entries)
+    yield _gauge("unprojected_entries", "Entries that lists and search do not show yet.", state.unprojected)
     yield _gauge("outbox_rows", "Background work that is owed.", state.pending_jobs)
     yield _gauge("outbox_oldest_seconds", "The age of the oldest of it.", state.oldest_job_age.total_seconds())
     yield _gauge("integrity_check_timestamp_seconds", "When the last check ended, or 0.", _epoch(state.checked_at))

@@ -15,21 +15,14 @@ from ledger.log.errors import full_disk
 from ledger.log.keyring import keyring
 from ledger.monitoring import DRAINING_FILE
 from ledger.projections import registry
-from ledger.projections.models import ProjectionVersion
+from ledger.projections.models import ProjectionState
 
 _DISK_FULL_SECONDS = 30  # then it reports ready again, since only a write can show that there is room
-_VERSIONS = ProjectionVersion._meta.db_table
-# Nothing but a rebuild writes the version, and its lock shows long before it commits.
 _STATE = f"""
     SELECT
         current_setting('transaction_read_only')::boolean,
         ARRAY(SELECT app || '.' || name FROM django_migrations),
-        (SELECT max(version) FROM {_VERSIONS}),
-        EXISTS (
-            SELECT FROM pg_locks
-            WHERE relation = '{_VERSIONS}'::regclass AND mode = 'RowExclusiveLock' AND pid <> pg_backend_pid()
-                AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-        )
+        (SELECT max(version) FROM {ProjectionState._meta.db_table})
 """
 
 
@@ -54,15 +47,13 @@ def require_ready() -> None:
 def _require_usable_database() -> None:
     with connection.cursor() as cursor:
         cursor.execute(_STATE)
-        is_read_only, applied, version, is_rebuilding = cursor.fetchone()
+        is_read_only, applied, version = cursor.fetchone()
     if is_read_only:
         raise NotReadyError("The database is read-only: it is a standby, or is set to take no writes.")
     if _migrations() - set(applied):
         raise NotReadyError("The database lacks migrations that this version needs.")
     if set(applied) - _migrations():
         raise NotReadyError("A newer infraledger has migrated the database. Upgrade this server.")
-    if is_rebuilding:
-        raise NotReadyError("The projections are being rebuilt.")
     if version != registry.VERSION:
         raise NotReadyError(
             "The projections are another version's. Upgrade this server, or restart it to rebuild them."

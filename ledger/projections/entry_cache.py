@@ -1,67 +1,92 @@
-"""Keeps one append's entry store for this process's next append, which will mostly read the same entries."""
+"""Keeps entry stores between uses, since one append or batch mostly reads the same entries as the last."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
 
-from infraledger.protocol.tree import Frontier, leaf_hash
-from infraledger.records.entries import Entry, of_kind
-from infraledger.records.fields import Record
-from infraledger.records.redactions import Redaction
-from ledger.log.entries import entries_from
-from ledger.log.errors import LogCorruptError
-from ledger.projections.entry_store import DatabaseEntryStore
+from django.db import connection
 
-# Catching up on more than this of other processes' entries would cost more than it saves.
-_MAX_ENTRIES_BEHIND = 100
-_MAX_BYTES_BEHIND = 1 << 19
+from infraledger.engine.index_keys import IndexKey
+from infraledger.protocol.tree import HASH_BYTES, Frontier
+from ledger.accounts.errors import NotReadyError
+from ledger.log.masks import Masks
+from ledger.projections import registry
+from ledger.projections.entry_store import DatabaseEntryStore, IndexRow
+
+# Reading the index rows of more entries than this would cost more than starting again.
+_MAX_ENTRIES_BEHIND = 2000
+
+_LAST_HASH = f"(SELECT substring(hashes FROM length(hashes) - {HASH_BYTES - 1}) FROM log_entry WHERE index = {{}} - 1)"
+_CHANGES = f"""
+    SELECT size, {_LAST_HASH.format("%(old)s")}, {_LAST_HASH.format("size")},
+        (SELECT ARRAY[rewrites, index_version] FROM ledger_projectionversion), added.*
+    FROM (SELECT coalesce(%(new)s::bigint, size) AS size FROM log_head LIMIT 1) AS head, LATERAL (
+        SELECT array_agg(key), array_agg(at), array_agg(index) FROM ledger_entryindex
+        WHERE index >= %(old)s AND index < size AND %(old)s > 0 AND size - %(old)s <= {_MAX_ENTRIES_BEHIND}
+    ) AS added
+"""
 
 
-@dataclass(frozen=True)
-class _CachedStore:
-    store: DatabaseEntryStore
-    frontier: Frontier  # of the log that the store reflects
+class CachedLog:
+    """An entry store and the masks in force, which can be brought up to a later size of the log.
 
-
-_cache: list[_CachedStore] = []  # at most one. Popping it gives one thread sole use of it
-
-
-def take_store(head: Frontier) -> DatabaseEntryStore:
-    """Call under the head's lock.
-
-    The cached store is used only if the tree's hashes show that this log extends the one it was read from. So a failed
-    commit, a promoted replica or a restored backup cannot leave stale entries in it.
+    What they hold is kept only if the stored tree still has the hash of their last entry, and nothing was rewritten.
+    So a failed commit, a promoted replica, a restored backup or a redaction cannot leave stale entries in them.
     """
-    try:
-        cached = _cache.pop()
-        return cached.store if cached.frontier == head or _catch_up(cached, head) else DatabaseEntryStore()
-    except (IndexError, LogCorruptError):
-        return DatabaseEntryStore()
+
+    def __init__(self) -> None:
+        self.store = DatabaseEntryStore(0)
+        self._masks: Masks | None = None
+        self._last_hash: bytes | None = None
+        self._rewrites: int | None = None
+
+    @property
+    def masks(self) -> Masks:
+        if self._masks is None:
+            self._masks = Masks.in_force()
+        return self._masks
+
+    def advance(self, size: int | None = None) -> set[IndexKey] | None:
+        """By default, to the whole log. Returns the cached keys that have new entries, or None if all was dropped."""
+        old = self.store.size
+        with connection.cursor() as cursor:
+            cursor.execute(_CHANGES, {"old": old, "new": size})
+            size, old_hash, new_hash, state, *columns = cursor.fetchone()
+        rewrites, index_version = state or (0, registry.INDEX_VERSION)
+        if index_version != registry.INDEX_VERSION:
+            raise NotReadyError("Another version has indexed the log. Upgrade this server, or restart it.")
+        is_near = old > 0 and 0 <= size - old <= _MAX_ENTRIES_BEHIND
+        is_valid = is_near and (old_hash, rewrites) == (self._last_hash, self._rewrites)
+        self._last_hash, self._rewrites = new_hash, rewrites
+        if is_valid:
+            rows: Any = zip(*columns, strict=True) if columns[0] else ()
+            return self.store.extend(size, rows)
+        self.store, self._masks = DatabaseEntryStore(size), None
+        return None
+
+    def add_appended(self, frontier: Frontier, rows: list[IndexRow]) -> None:
+        """For entries that this process has just written, which saves reading their rows back."""
+        self.store.extend(frontier.size, rows)
+        self._last_hash = frontier.hashes[-1]
 
 
-def return_store(
-    store: DatabaseEntryStore, head: Frontier, added: Sequence[Entry[Record]], bodies: Iterable[bytes]
-) -> None:
-    """Call last under the lock, and do not use the store afterwards."""
-    store.count_bytes(bodies)
-    if not store.is_full and not _has_redaction(added):
-        _cache[:] = [_CachedStore(store, head)]
+class CachePool:
+    """Lends each CachedLog to one thread at a time, and keeps the most recently used."""
 
+    def __init__(self, max_bytes: int, keep: int) -> None:
+        self.max_bytes, self._keep = max_bytes, keep
+        self._idle: list[CachedLog] = []
 
-def clear() -> None:
-    _cache.clear()
+    @contextmanager
+    def borrow(self) -> Iterator[CachedLog]:
+        """Call `advance` before reading from it. After an error it is dropped."""
+        cached = CachedLog()
+        with suppress(IndexError):
+            cached = self._idle.pop()
+        yield cached
+        cached.store.trim(self.max_bytes)
+        self._idle.append(cached)
+        del self._idle[: -self._keep]
 
-
-def _catch_up(cached: _CachedStore, head: Frontier) -> bool:
-    frontier, behind = cached.frontier, head.size - cached.frontier.size
-    missed = entries_from(frontier.size, behind) if 0 < behind <= _MAX_ENTRIES_BEHIND else []
-    for stored in missed:
-        frontier, _ = frontier.extended(leaf_hash(stored.envelope))
-    if frontier != head or sum(len(stored.body) for stored in missed) > _MAX_BYTES_BEHIND:
-        return False
-    entries = cached.store.read(missed)
-    cached.store.note_indexed(entries)
-    return not _has_redaction(entries)
-
-
-def _has_redaction(entries: Sequence[Entry[Record]]) -> bool:
-    return bool(of_kind(Redaction, entries))
+    def clear(self) -> None:
+        self._idle.clear()

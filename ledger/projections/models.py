@@ -13,7 +13,7 @@ class EntryIndex(models.Model):
     index = models.BigIntegerField()
 
     class Meta:
-        db_table = "ledger_filing"
+        indexes = [models.Index(fields=["index"], name="keys_of_entry")]
 
 
 class AssessmentDependency(models.Model):
@@ -31,11 +31,29 @@ class AssessmentDependency(models.Model):
         db_table = "ledger_watch"
 
 
-class ProjectionVersion(models.Model):
-    """Which version of the code made the projections. One row."""
+class ProjectionState(models.Model):
+    """How far the projections have got, and which version of the code keeps them. One row."""
 
     version = models.IntegerField(primary_key=True)
+    size = models.BigIntegerField(db_default=0)  # the cursor: the projections show the log's first `size` entries
+    index_version = models.IntegerField(db_default=0)
+    is_indexing = models.BooleanField(db_default=False)  # some entries still lack that version's keys
+    # Counts redactions and repairs of the index, after which cached entries and look-ups are dropped.
+    rewrites = models.IntegerField(db_default=0)
+    is_upgrading = models.BooleanField(db_default=False)  # some rows are still as an earlier version made them
+    rebuild_step = models.BigIntegerField(null=True)  # set while a rebuild is under way
+    rebuild_xid = models.BigIntegerField(null=True)  # the transaction that began it
+
     controls = models.IntegerField(db_default=1)  # the version of the controls that judged the runs
     # How many the last change of that version altered. None if there were no earlier verdicts to compare with.
     verdicts_changed = models.IntegerField(null=True)
     findings_added = ArrayField(models.UUIDField(), db_default=[])  # recent ones from that change, which raise no alert
+
+    class Meta:
+        db_table = "ledger_projectionversion"
+
+
+class Rebuild(models.Model):
+    """The rebuild that is under way. At most one row, which is never updated: see ledger/integrity/rebuild.py."""
+
+    size = models.BigIntegerField(primary_key=True)  # of the log when it began

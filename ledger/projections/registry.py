@@ -16,7 +16,7 @@ from typing import Any, ClassVar
 from django.core.exceptions import ImproperlyConfigured
 from django.db.models import Model
 
-from infraledger.controls.assessment import CONTROLS_VERSION, Assessment
+from infraledger.controls.assessment import CONTROLS_VERSION
 from infraledger.controls.registry import CONTROLS
 from infraledger.engine.index_keys import IndexKey
 from infraledger.query.query_keys import KEYS as QUERY_KEYS
@@ -26,12 +26,15 @@ from ledger.db.bulk import Statement, TableRow
 from ledger.outbox.models import OutboxJob
 from ledger.projections.dependencies import Subject, TrackingEntryStore
 from ledger.projections.entry_store import DatabaseEntryStore
-from ledger.projections.models import AssessmentDependency, EntryIndex
+from ledger.projections.models import AssessmentDependency
 
-# Raise this with any change to what a projection holds, or to an index key. The next start then rebuilds them all.
+# Raise this with any change to the index keys of a kind of entry that may already be stored. The next start then
+# indexes the whole log before it serves, since the gate reads the index.
+INDEX_VERSION = 1
+# Raise this with any change to what a projection holds. The next start then rebuilds them all, while it serves.
 _TABLES_VERSION = 8
 # Also rises with a new control, query key or version of the controls. It never falls, so servers can compare versions.
-VERSION = _TABLES_VERSION + len(CONTROLS) + len(QUERY_KEYS) + 1000 * CONTROLS_VERSION
+VERSION = INDEX_VERSION + _TABLES_VERSION + len(CONTROLS) + len(QUERY_KEYS) + 1000 * CONTROLS_VERSION
 
 EntryRows = Callable[[Entry[Any]], Iterable[TableRow]]
 JobStatement = Callable[[Sequence[Entry[Record]]], Statement | None]
@@ -43,8 +46,7 @@ class SubjectRows:
 
     subject: Subject
     rows: list[TableRow]
-    assessment: Assessment | None = None  # a run's, which `append` returns to its caller
-    # Rows that are costly to make. A rebuild writes them all, and an append only those that `before_write` returns.
+    # Rows that are costly to make. A rebuild writes them all, and new entries only those that `before_write` returns.
     lazy_rows: Iterable[TableRow] = ()
 
 
@@ -87,8 +89,8 @@ class SubjectType:
         """Those of the subjects with new entries that need assessing only if the entries invalidate a dependency."""
         return ()
 
-    def began_before(self, store: DatabaseEntryStore, ids: Sequence[str], index: int) -> Collection[str] | None:
-        """Those with an entry before that index. None makes a rebuild keep every id that it has seen in memory."""
+    def began_before(self, store: DatabaseEntryStore, indexes: Mapping[str, int]) -> Collection[str] | None:
+        """Those with an entry before the index given for each. None makes a replay keep every id that it has seen."""
         return None
 
     def untracked_readers(self, store: DatabaseEntryStore, entries: Sequence[Entry[Record]]) -> Iterable[str]:
@@ -111,11 +113,11 @@ class Projection:
 
     entry_rows: Mapping[type[Record], EntryRows] = field(default_factory=dict)
     subject_types: Sequence[SubjectType] = ()
-    # An INSERT into the job queue for new entries. It is sent with the entry rows, to save a round trip under the lock.
+    # An INSERT into the job queue for new entries. It commits with the cursor, so it runs once for each entry.
     job_statement: JobStatement | None = None
 
 
-TABLES: list[type[Model]] = [EntryIndex, AssessmentDependency]
+TABLES: list[type[Model]] = [AssessmentDependency]
 OWNED: list[type[Model]] = []
 UPSERTED: set[type[Model]] = set()
 SHARED: set[type[Model]] = {AssessmentDependency}

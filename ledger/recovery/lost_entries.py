@@ -26,6 +26,7 @@ from ledger.log.clock import ClockSample
 from ledger.log.entries import PAGE_ENTRIES, StoredEntry, entries_from
 from ledger.log.head import Head, current_frontier, write_entries
 from ledger.log.models import LogBody
+from ledger.projections.entry_index import as_parameters
 from ledger.recovery.signed_checkpoints import SignedCheckpoint, verify_checkpoint
 
 _MAX_NOTE_BYTES = 1 << 20
@@ -145,4 +146,4 @@ def entries_since(start: int) -> Iterator[Entry[Record]]:
 
 
 def _store(batch: list[StoredEntry], frontier: Frontier, received_at: datetime) -> None:
-    write_entries(Head(frontier, ClockSample(received_at, None)), batch)
+    write_entries(Head(frontier, ClockSample(received_at, None)), batch, as_parameters([]))  # a rebuild indexes them

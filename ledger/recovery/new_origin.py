@@ -20,8 +20,9 @@ from infraledger.records.administration import ClockConfirmation, KeyChange
 from ledger.accounts.errors import InvalidRequestError
 from ledger.accounts.principals import SERVER
 from ledger.append import Draft, append_unsigned
-from ledger.integrity.actions import CLOCK_SUBJECT, rebuild_if_outdated, require_today
+from ledger.integrity.actions import CLOCK_SUBJECT, require_today
 from ledger.integrity.key_history import KEY_SUBJECT
+from ledger.integrity.rebuild import upgrade_projections
 from ledger.log.checkpoint_signer import key_folder, read_keyring
 from ledger.log.head import current_frontier, lock_head
 from ledger.log.keyring import SettingsKeyring, keyring
@@ -46,7 +47,7 @@ def clock_confirmation(today: date | None) -> list[Draft]:
 
 
 def _append_recovery_entries(drafts: Sequence[Draft], progress: ProgressCallback) -> None:
-    rebuild_if_outdated(progress)
+    upgrade_projections(progress)
     append_unsigned(drafts)
 
 

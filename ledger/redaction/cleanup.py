@@ -2,20 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from django.apps import apps
 from django.db import models
 from django.db.models import Exists, Model, OuterRef
 
+from infraledger.engine.index_keys import index_keys_of
 from infraledger.engine.message_formatting import join_names
+from infraledger.records.entries import Entry
+from infraledger.records.fields import Record
 from infraledger.records.masking import TARGET_FIELDS, UUID, RecordMasker
 from ledger.accounts.errors import InvalidRequestError
 from ledger.findings.models import Closure, FindingRow
 from ledger.log.masks import Mask
 from ledger.projections import registry
 from ledger.projections.dependencies import Subject
+from ledger.projections.entry_store import DatabaseEntryStore
 from ledger.projections.update import delete_dependencies, reassess, replace_entry_rows
 from ledger.redaction.replacements import MaskedEntry
 from ledger.runs.models import ResourceAddress, RunResource, RunRow, SearchTerm
@@ -41,14 +45,14 @@ _ADVICE = (
 )
 
 
-def drop_recorded_waivers(mask: Mask) -> None:
+def _drop_recorded_waivers(mask: Mask) -> None:
     """Call before the runs are reassessed, which inserts each of these again under its new id."""
     rows = WaiverRow.objects.exclude(kind=WaiverRow.Kind.GRANTED)
     texts = rows.values_list("id", "policy", "resource", "reason", "granted_by").iterator()
     rows.filter(id__in=[waiver_id for waiver_id, *fields in texts if any(map(mask.is_in, fields))]).delete()
 
 
-def drop_unused_terms(mask: Mask) -> None:
+def _drop_unused_terms(mask: Mask) -> None:
     """Call after reassessing. A term that is still in use is not free text but, for example, a stack's name."""
     for number in _ids_containing(SearchTerm, "text", mask):
         if not RunRow.objects.filter(terms__contains=[number]).exists():
@@ -136,15 +140,27 @@ def assessment_outcomes(subjects: Collection[Subject]) -> dict[str, AssessmentOu
     return dict(found)
 
 
-def reindex(changed: Sequence[MaskedEntry]) -> None:
-    for batch in _batches(changed):
-        replace_entry_rows([entry.old for entry in batch], [entry.new for entry in batch])
+def rewrite_projections(mask: Mask, changed: Sequence[MaskedEntry], readers: Collection[Subject], size: int) -> None:
+    """`readers` are the subjects that read the changed entries, whose bodies have not been replaced yet."""
+    before = assessment_outcomes(readers)
+    replaced = [replace(entry.new, redacted_by=size) for entry in changed]
+    _drop_recorded_waivers(mask)
+    for old, new in zip(_batches([entry.old for entry in changed]), _batches(replaced), strict=True):
+        replace_entry_rows(old, new)
+    _reassess_unchanged(readers, before, replaced, size)
+    _drop_unused_terms(mask)
 
 
-def reassess_unchanged(subjects: Collection[Subject], before: dict[str, AssessmentOutcome]) -> None:
+def _reassess_unchanged(
+    subjects: Collection[Subject], before: dict[str, AssessmentOutcome], replaced: Sequence[Entry[Record]], size: int
+) -> None:
     delete_dependencies(subjects)  # their keys may be hashes of the text
+    with_keys = [(entry, index_keys_of(entry)) for entry in replaced]
     for batch in _batches(sorted(subjects)):
-        reassess(batch)
+        store = DatabaseEntryStore(size)
+        for entry, keys in with_keys:
+            store.add(entry, keys, weight=0)
+        reassess(store, batch)
         after = assessment_outcomes(batch)
         for owner in (subject.id for subject in batch):
             was, now = before.get(owner, AssessmentOutcome()), after.get(owner, AssessmentOutcome())

@@ -1,38 +1,47 @@
 """Recording runs, importing earlier ones, and adding attachments and notes to them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from django.db.models import QuerySet
 
-from infraledger.controls.assessment import Assessment, assess
+from infraledger.controls.assessment import Assessment, judge, may_have_verdict
 from infraledger.controls.plan_review import values_not_compared
+from infraledger.controls.run_health import proof_contradicted
+from infraledger.engine.cases import prefetch_keys
 from infraledger.engine.entry_store import Window
-from infraledger.engine.index_keys import plan_applies_key, plan_match_keys, subject_key
+from infraledger.engine.index_keys import IndexKey, commit_key, plan_applies_key, plan_match_keys, subject_key
+from infraledger.engine.merged_runs import LOOK_BACK_LIMIT, MergedRun, gate_keys, load_run
 from infraledger.engine.message_formatting import format_utc
+from infraledger.engine.rulebook import Rulebook, rulebook_for_run
 from infraledger.records.entries import Entry, EntrySource, of_kind
 from infraledger.records.errors import FieldError, RecordError
 from infraledger.records.ids import attachment_id, imported_run_id, run_id
 from infraledger.records.notes import CorrectableField, Note
 from infraledger.records.runs import Attachment, Phase, Run, Status
-from infraledger.records.verdicts import Control
 from ledger.accounts.errors import NotFoundError
 from ledger.accounts.permissions import Permission
 from ledger.accounts.principals import Principal
 from ledger.accounts.scope import get_by_id_prefix, readable
 from ledger.append import AppendContext, AppendedEntry, Draft, append, append_under_lock, append_with_group_commit
+from ledger.log.errors import OUTAGE_ERRORS
+from ledger.projections.cursor import catch_up
 from ledger.projections.entry_store import DatabaseEntryStore
 from ledger.runs.digest_keying import keyed_attachment, keyed_runs
 from ledger.runs.models import RunRow
 from ledger.stacks.actions import state_claim_drafts
 
+_MEMORY_WAIT_SECONDS = 1
 _IMPORT_DIFFERS = "This was imported before with other details, and those stand. To correct it, add a note."
 
 
 @dataclass(frozen=True)
 class RecordRunResult:
     placed: AppendedEntry
-    assessment: Assessment
+    run: MergedRun
+    rules: Rulebook  # those in force when it began
+    judged: Assessment | None  # None for a run that can have no verdict, such as a plan
 
 
 def authorize_record(by: Principal, record: Run | Attachment) -> None:
@@ -47,19 +56,42 @@ def record_runs(by: Principal, runs: Sequence[Run]) -> list[RecordRunResult]:
         authorize_record(by, run)
     if not runs:
         return []
+    keyed = keyed_runs(runs)
     drafts = [
         Draft(by, run, run_id(run), run.stack, run.environment, str(run.phase), run.stated_time, deduplicate=True)
-        for run in keyed_runs(runs)
+        for run in keyed
     ]
-    appended, store = append_with_group_commit([*drafts, *state_claim_drafts(drafts)]), DatabaseEntryStore()
-    store.cache(result.entry for result in appended.entries if not result.is_new)
-    repeats = store.runs({draft.subject for draft in drafts} - appended.assessments.keys())
-    assessments = appended.assessments | {run.id: assess(store, run) for run in repeats}
-    judged = [(result, assessments[result.entry.subject]) for result in appended.entries[: len(drafts)]]
-    return [
-        RecordRunResult(replace(result, warnings=tuple(_warnings(result, assessment))), assessment)
-        for result, assessment in judged
-    ]
+    keys = [key for draft, run in zip(drafts, keyed, strict=True) for key in _keys_to_judge(run, draft.subject)]
+
+    def read_back(store: DatabaseEntryStore, appended: list[AppendedEntry]) -> list[RecordRunResult]:
+        return [_result_of(store, placed) for placed in appended[: len(drafts)]]
+
+    results = append_with_group_commit([*drafts, *state_claim_drafts(drafts)], read_back, keys)
+    if any(map(_may_be_remembered, results)):
+        with suppress(*OUTAGE_ERRORS):
+            catch_up(_MEMORY_WAIT_SECONDS)
+    return results
+
+
+def _result_of(store: DatabaseEntryStore, placed: AppendedEntry) -> RecordRunResult:
+    run = load_run(store, placed.entry.subject)
+    assert run  # it has just been appended
+    judged = judge(store, run) if may_have_verdict(run) else None
+    rules = judged.case.rules if judged else rulebook_for_run(store, run)
+    return RecordRunResult(replace(placed, warnings=tuple(_warnings(store, placed, run, judged))), run, rules, judged)
+
+
+def _keys_to_judge(run: Run, run_id: str) -> Iterable[IndexKey]:
+    is_judged = run.phase in (Phase.APPLY, Phase.STATE) and run.status not in (Status.STARTED, Status.BLOCKED)
+    return (*gate_keys(run), *prefetch_keys(run, run_id)) if is_judged else gate_keys(run)
+
+
+def _may_be_remembered(result: RecordRunResult) -> bool:
+    """Whether the next plan should recall it. A plan does not wait for the projections, so these rare runs do."""
+    record = result.run.record
+    if record.phase is Phase.DRIFT:
+        return bool(record.plan and record.plan.differences)
+    return result.judged is not None and bool(result.judged.evidence.merged_record.rollback_of)
 
 
 def record_attachment(by: Principal, attachment: Attachment) -> AppendedEntry:
@@ -71,10 +103,19 @@ def record_attachment(by: Principal, attachment: Attachment) -> AppendedEntry:
     keys = list(plan_match_keys(attachment, attachment.plan_hash, attachment.changes_hash, attachment.commit))
     if attachment.plan_hash:
         keys.append(plan_applies_key(attachment, attachment.plan_hash))
-    if appended.assessments or DatabaseEntryStore().find(*keys, window=Window(limit=1)):
+    store = DatabaseEntryStore()
+    if store.find(*keys, window=Window(limit=1)) or _matches_an_apply(store, attachment):
         return appended.entries[0]
     warning = f"No plan of {attachment.stack} in {attachment.environment} matches yet."
     return replace(appended.entries[0], warnings=(f"{warning} This was kept, and counts when one arrives.",))
+
+
+def _matches_an_apply(store: DatabaseEntryStore, attachment: Attachment) -> bool:
+    if not (attachment.changes_hash and attachment.commit):
+        return False
+    at_commit = store.find(commit_key(Phase.APPLY, attachment, attachment.commit), window=Window(limit=LOOK_BACK_LIMIT))
+    plans = (entry.record.plan for entry in of_kind(Run, at_commit))
+    return any(plan and plan.changes_hash == attachment.changes_hash for plan in plans)
 
 
 def _is_only_of_a_plan(record: Run | Attachment) -> bool:
@@ -83,8 +124,9 @@ def _is_only_of_a_plan(record: Run | Attachment) -> bool:
     )
 
 
-def _warnings(result: AppendedEntry, assessment: Assessment) -> Iterator[str]:
-    run = assessment.run
+def _warnings(
+    store: DatabaseEntryStore, result: AppendedEntry, run: MergedRun, judged: Assessment | None
+) -> Iterator[str]:
     earlier = [entry for entry in run.entries if entry.index < result.entry.index]
     record = result.entry.record
     assert isinstance(record, Run)
@@ -101,13 +143,10 @@ def _warnings(result: AppendedEntry, assessment: Assessment) -> Iterator[str]:
     ]
     if any(entry.record.phase is not record.phase for entry in others):
         yield "This key was used before for another phase. A plan and its apply are two runs, and need two keys."
-    yield from values_not_compared(assessment.case) if assessment.verdict else ()
+    if judged and judged.verdict:
+        yield from values_not_compared(judged.case)
     if result.entry.context.proven:
-        yield from (
-            finding.message
-            for _, finding in assessment.target_findings
-            if finding.control is Control.PROOF_CONTRADICTED
-        )
+        yield from (finding.message for finding in proof_contradicted(store, run))
 
 
 def import_runs(by: Principal, runs: Sequence[Run]) -> list[AppendedEntry]:

@@ -86,8 +86,8 @@ class RunSubject(SubjectType):
             RunResource.objects.filter(run__in=stale_keys).delete()
         return WritePlan(resource_rows, jobs, new_ids)
 
-    def began_before(self, store: DatabaseEntryStore, ids: Sequence[str], index: int) -> list[str]:
-        return [run.id for run in store.runs(ids) if run.entries[0].index < index]
+    def began_before(self, store: DatabaseEntryStore, indexes: Mapping[str, int]) -> list[str]:
+        return [run.id for run in store.runs(indexes) if run.entries[0].index < indexes[run.id]]
 
     def untracked_readers(self, store: DatabaseEntryStore, entries: Sequence[Entry[Record]]) -> Iterator[str]:
         conditions = [
@@ -120,7 +120,7 @@ def _assess_run(store: DatabaseEntryStore, run: MergedRun) -> SubjectRows:
     if assessment.case.declared_break_glass and not assessment.case.requested_break_glass:
         rows.append(break_glass_row(assessment.case.declared_break_glass))
     rows += tracking.dependency_rows()
-    return SubjectRows(tracking.subject, rows, assessment, lazy_rows=_resource_rows(run.entries[0].index, activities))
+    return SubjectRows(tracking.subject, rows, lazy_rows=_resource_rows(run.entries[0].index, activities))
 
 
 def _is_verdict_change(before: str, after: str) -> bool:

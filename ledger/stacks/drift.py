@@ -31,7 +31,9 @@ _LONGEST_GAPS = f"""
     SELECT wanted, gap FROM unnest(%s::bigint[]) AS wanted, LATERAL (
         SELECT max(gap) AS gap FROM (
             SELECT at - lag(at) OVER (ORDER BY at) AS gap
-            FROM (SELECT DISTINCT at FROM ledger_filing WHERE key = wanted ORDER BY at DESC LIMIT {_RECENT_CHECKS}) AS _
+            FROM (
+                SELECT DISTINCT at FROM ledger_entryindex WHERE key = wanted ORDER BY at DESC LIMIT {_RECENT_CHECKS}
+            ) AS recent
         ) AS gaps HAVING count(*) >= {_MIN_CHECKS}
     ) AS longest
 """

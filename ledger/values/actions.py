@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from django.db.models import QuerySet
 
-from infraledger.controls.assessment import Assessment
 from infraledger.engine.index_keys import Target, subject_key
+from infraledger.engine.merged_runs import MergedRun
+from infraledger.engine.rulebook import Rulebook
 from infraledger.records import limits
 from infraledger.records.decisions import GateDecision
 from infraledger.records.entries import Entry, of_kind
@@ -34,10 +35,10 @@ from ledger.values.queries import rows_of_run
 from ledger.values.storage import SerializedValues, erase_values, values_entries_at, write_values
 
 
-def values_request(by: Principal, run_id: str, assessment: Assessment) -> JsonObject:
+def values_request(by: Principal, run_id: str, run: MergedRun, rules: Rulebook) -> JsonObject:
     """The field with which a response asks for the run's values, or nothing. It costs no query where they are off."""
-    record = assessment.run.record
-    if not (assessment.case.requirements.record_values and record.plan and record.plan.differences):
+    record = run.record
+    if not (rules.requirements.record_values and record.plan and record.plan.differences):
         return {}
     requirements = rules_of_target(by, Target.of(record)).requirements  # they may have changed since the run began
     has_values = rows_of_run(run_id, record).filter(run=run_id).exists()

@@ -6,17 +6,19 @@ from dataclasses import replace
 
 from django.utils import timezone
 
+from infraledger.engine.index_keys import steps_key
 from infraledger.engine.message_formatting import format_utc, join_names
 from infraledger.engine.waivers import exact_message_glob, has_shared_name, is_shared_name, names_a_message
 from infraledger.records.decisions import Revocation, WaiverGrant
+from infraledger.records.entries import of_kind
 from infraledger.records.errors import FieldError, RecordError, quoted
 from infraledger.records.run_review import PolicyResult, Waiver
 from infraledger.records.times import format_duration
 from ledger.accounts.errors import ForbiddenError, InvalidRequestError
 from ledger.accounts.permissions import Permission
 from ledger.accounts.principals import Principal
-from ledger.append import AppendContext, AppendedEntry, Draft, append, append_under_lock
-from ledger.findings.models import Closure
+from ledger.append import AppendContext, AppendedEntry, Draft, append_under_lock
+from ledger.projections.update import entry_rows
 from ledger.stacks.known_names import KnownNames
 from ledger.waivers.models import WaiverRow
 from ledger.waivers.queries import PolicyFailure, failures_matching, waiver_by_id, waiver_details
@@ -53,11 +55,14 @@ def revoke_waiver(by: Principal, identity: str, revocation: Revocation) -> Appen
     if waiver.kind == WaiverRow.Kind.SUPPRESSION:
         raise InvalidRequestError("This suppression is written in the code. Remove it there.")
 
-    def refuse_twice() -> None:
-        if earlier := Closure.objects.filter(subject=waiver.id).first():
-            raise InvalidRequestError(f"{earlier.by} revoked this waiver at {format_utc(earlier.at)}.")
+    def decide(context: AppendContext) -> list[Draft]:
+        for earlier in of_kind(Revocation, context.store.find(steps_key(str(waiver.id)))):
+            raise InvalidRequestError(
+                f"{earlier.context.name} revoked this waiver at {format_utc(earlier.received_at)}."
+            )
+        return [Draft(by, revocation, str(waiver.id), waiver.stack, waiver.environment)]
 
-    return append([Draft(by, revocation, str(waiver.id), waiver.stack, waiver.environment)], refuse_twice).entries[0]
+    return append_under_lock(decide).entries[0]
 
 
 def _is_author(by: Principal, failure: PolicyFailure) -> bool:
@@ -98,7 +103,7 @@ def _why_nothing_fails(grant: WaiverGrant, known: KnownNames) -> list[str]:
 
 
 def _warnings(grant: WaiverGrant, appended: AppendedEntry) -> Iterator[str]:
-    [details] = waiver_details([WaiverRow.objects.get(id=appended.entry.subject)])
+    [details] = waiver_details([WaiverRow(**row.values) for row in entry_rows([appended.entry])])
     if details.why_invalid:
         yield f"This waiver was kept, but covers nothing while {details.why_invalid}."
     if details.ends_at and details.ends_at < grant.expires_at:

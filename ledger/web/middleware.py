@@ -19,6 +19,8 @@ from ledger.accounts.permissions import Permission
 from ledger.accounts.principals import principal_for_user
 from ledger.db.timeouts import query_timeout
 from ledger.log.errors import OUTAGE_ERRORS
+from ledger.projections.cursor import deferring_projection
+from ledger.web.catching_up import wait_for_projections
 from ledger.web.errors import error_response, method_not_allowed
 from ledger.web.submissions import response_if_repeated
 from ledger.web.unsent_forms import redirect_to_sign_in, remember_user
@@ -47,7 +49,7 @@ class ContentSecurityPolicy(MiddlewareMixin):
 class RequirePermission(MiddlewareMixin):
     """Checks the permission that `requires` gave the view, and refuses a view that has none.
 
-    It also turns the expected errors that a view raises into error pages.
+    It then waits for the projections, and turns the expected errors that a view raises into error pages.
     """
 
     def process_view(self, request: HttpRequest, view: Callable[..., Any], *_: object) -> HttpResponse | None:
@@ -62,6 +64,7 @@ class RequirePermission(MiddlewareMixin):
             if not isinstance(request.user, User):
                 return redirect_to_sign_in(request)
             principal_for_user(request.user).require(rule)
+            wait_for_projections(request)
         except (ForbiddenError, *OUTAGE_ERRORS) as error:
             return error_response(request, error)
         return None
@@ -124,6 +127,16 @@ def with_query_timeout(respond: Handler) -> Handler:
         if request.method not in ("GET", "HEAD"):
             return respond(request)
         with query_timeout(is_search=any(map(request.GET.get, _SEARCH_PARAMETERS))):
+            return respond(request)
+
+    return middleware
+
+
+def defer_projection(respond: Handler) -> Handler:
+    """A response does not wait for the projection of what its request appended."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        with deferring_projection():
             return respond(request)
 
     return middleware

@@ -17,6 +17,7 @@ from ledger.accounts.models import User
 from ledger.accounts.permissions import Permission
 from ledger.accounts.principals import Principal, principal_for_user
 from ledger.log.checkpoint_signer import LogDivergedError, verified_head
+from ledger.web.catching_up import catching_up_notice
 from ledger.web.navigation import page_tabs, section_tabs
 from ledger.web.time_zones import unknown_zone
 
@@ -92,6 +93,7 @@ def _base_context(request: HttpRequest) -> dict[str, object]:
         "may_audit": reader.may(Permission.AUDIT),
         "may_decide": reader.may(Permission.DECIDE),
         "why_read_only": _why_read_only(),
+        "catching_up": catching_up_notice(request),
         "section_tabs": section_tabs(request.path, reader),
         "page_tabs": page_tabs(request.path, reader),
         "zone_name": timezone.get_current_timezone_name(),

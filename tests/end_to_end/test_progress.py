@@ -59,8 +59,8 @@ def test_verify_shows_a_bar(ledger, auditor):
     assert is_plain(auditor(*arguments))
 
 
-@pytest.mark.parametrize(("command", "first"), [("check", ["Hashing entries"]), ("rebuild", [])])
+@pytest.mark.parametrize(("command", "first"), [("check", "Hashing entries"), ("rebuild", "Indexing entries")])
 def test_check_and_rebuild_show_a_bar_for_each_pass(ledger, tmp_path, command, first):
     operator = Client(tmp_path, command=(*COMMAND, "--data-dir", str(ledger.data_dir)))
-    assert bars_on(screen_of(operator, command)) == [*first, "Filing entries", "Assessing runs"]
+    assert bars_on(screen_of(operator, command)) == [first, "Assessing runs"]
     assert is_plain(ledger.cli(command))

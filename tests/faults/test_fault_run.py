@@ -20,7 +20,7 @@ from tests.support.thoroughness import size
 from tests.support.traffic import Traffic, audit
 
 CLIENTS = 32
-FAULTS = size(12, 12, "FAULTS")
+FAULTS = size(14, 14, "FAULTS")
 SECONDS_BETWEEN_RUNS = float(os.environ.get("FAULT_PAUSE") or 4)
 
 
@@ -49,6 +49,34 @@ def kill_a_server(site):
     signal_all(psutil.Process(server.process.pid), signal.SIGKILL)
     server.process.wait()
     server.start()
+
+
+def kill_the_projector(site):
+    """It is a thread of the first server's Celery worker. Readers project until that is restarted."""
+
+    def workers():
+        return [
+            child for child in psutil.Process(site.servers[0].process.pid).children() if "worker" in child.cmdline()
+        ]
+
+    wait_until(workers, "the Celery worker is running")
+    workers()[0].kill()
+
+
+def kill_a_rebuild(site):
+    """The projector carries on from where it was killed, through the faults that follow."""
+    server, primary = site.servers[1], site.cluster.primary
+    step = "SELECT rebuild_xid, rebuild_step FROM ledger_projectionversion"
+    [(earlier, _)] = primary.sql(step, database="ledger")
+
+    def has_begun():
+        [(xid, done)] = primary.sql(step, database="ledger")
+        return (xid not in (None, earlier) and done) or rebuild.poll() is not None
+
+    with server.command_running("rebuild") as rebuild:
+        wait_until(has_begun, "the rebuild has begun")
+        time.sleep(random.uniform(0, 0.5))
+        rebuild.kill()
 
 
 def kill_postgresql(site):
@@ -124,6 +152,8 @@ def _lose_replies(relay):
 KINDS = [
     kill_a_worker,
     kill_a_server,
+    kill_the_projector,
+    kill_a_rebuild,
     kill_postgresql,
     hang_postgresql,
     drop_connections_of_clients,

@@ -2,13 +2,10 @@ import json
 
 import pytest
 
+from infraledger.controls.assessment import assess
 from infraledger.protocol.checkpoints import Receipt
 from infraledger.protocol.notes import VerifierKey
-from infraledger.records.ids import run_id
-from infraledger.records.parser import parse
-from infraledger.records.runs import Run
-from ledger.accounts.principals import SERVER
-from ledger.append import Draft, append
+from ledger.runs import projection
 from tests.support.records import complete_run, failure, run, sha
 
 
@@ -82,21 +79,22 @@ def test_an_apply_is_judged_by_a_plan_later_in_the_same_batch(ci):
     assert [result["verdict"] for result in response.json()["results"]] == ["violation", None]
 
 
-def test_a_batch_takes_no_more_queries_than_one_record(ci, django_assert_max_num_queries):
+def test_a_batch_takes_no_more_queries_than_one_record(ci, no_projector, django_assert_max_num_queries):
     def post(count):
         return ci.post("/runs/batch", [complete_run(key="k", stack=f"{count}-{number}") for number in range(count)])
 
-    with django_assert_max_num_queries(25) as one:
+    with django_assert_max_num_queries(16) as one:
         post(1)
     with django_assert_max_num_queries(len(one)):
         assert statuses(post(50)) == [201] * 50
 
 
 @pytest.mark.parametrize("step", [0, 60], ids=["all stating one time", "one after another"])
-def test_one_more_run_of_the_same_commit_assesses_no_earlier_one_again(ci, step):
+def test_one_more_run_of_the_same_commit_assesses_no_earlier_one_again(ci, step, monkeypatch):
     def apply(number):
         return complete_run(key=str(number), started_at=1772445851 + number * step, finished_at=None)
 
     ci.post("/runs/batch", [apply(number) for number in range(30)])
-    last = parse(Run, apply(30)).record
-    assert list(append([Draft(SERVER, last, run_id(last))]).assessments) == [run_id(last)]
+    assessed = []
+    monkeypatch.setattr(projection, "assess", lambda store, run: assessed.append(run.id) or assess(store, run))
+    assert [ci.make("/runs", apply(30))["id"]] == assessed

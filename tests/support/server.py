@@ -225,6 +225,11 @@ class Server:
             timeout=TIMEOUT,
         )
 
+    def command_running(self, *arguments):
+        """Like `cli`, without waiting for it."""
+        quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
+        return subprocess.Popen([*self._command, *arguments], env=self._environment, cwd=self._cwd, **quiet)
+
     def token(self, name, user=None, env=None, stack=None):
         options = [f"--{flag}={value}" for flag, value in {"user": user, "env": env, "stack": stack}.items() if value]
         self._copy_template()

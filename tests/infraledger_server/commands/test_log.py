@@ -8,8 +8,10 @@ def test_check_repairs_nothing_and_rebuild_mends_projections_but_not_the_log(new
     index = server.request("/api/v1/runs", server.token("ci"), RUN).json["index"]
     server.stop()
     with server.connection() as database:
-        database.execute("DELETE FROM ledger_runrow; DELETE FROM ledger_projectionversion")
+        database.execute("DELETE FROM ledger_runrow; UPDATE ledger_projectionversion SET size = 3")
         assert f"Entry {index}:" in complaint(server.cli("check"))
+        database.execute("DELETE FROM ledger_projectionversion")
+        assert "cursor is missing" in complaint(server.cli("check"))
         assert database.execute("SELECT count(*) FROM ledger_runrow").fetchone() == (0,)
 
         assert server.cli("rebuild").stdout == "Rebuilt the projections from 3 entries.\n"

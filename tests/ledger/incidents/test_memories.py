@@ -112,7 +112,7 @@ def test_two_thousand_resources_and_many_rollbacks_give_a_few_sentences_in_as_ma
         with CaptureQueriesContext(connection) as queries:
             memories = olga.run(plan)["memories"]
         return memories, sum(
-            "ledger_filing" not in query["sql"] and "ledger_log" not in query["sql"] for query in queries
+            "ledger_entryindex" not in query["sql"] and "ledger_log" not in query["sql"] for query in queries
         )
 
     roll_back(ci, *addresses), cause_incident(ci, olga, addresses[0])

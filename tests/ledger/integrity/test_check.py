@@ -59,7 +59,7 @@ def test_a_sound_ledger_passes():
         ("DELETE FROM ledger_runresource", PLAN, "ledger_runresource"),
         ("DELETE FROM ledger_term", PLAN, "ledger_term"),
         ("DELETE FROM ledger_watch", PLAN, "ledger_watch"),
-        (f"DELETE FROM ledger_filing WHERE index = {ATTACHMENT}", ATTACHMENT, "ledger_filing"),
+        (f"DELETE FROM ledger_entryindex WHERE index = {ATTACHMENT}", ATTACHMENT, "ledger_entryindex"),
         ("DELETE FROM ledger_findingrow", PLAN, "ledger_findingrow"),
         ("INSERT INTO ledger_runresource VALUES (2, 1)", 6, "no entry accounts for"),
     ],
@@ -89,7 +89,7 @@ def test_an_edited_body_is_neither_shown_nor_rebuilt_from(auditor, history):
 
 def test_rebuild_gives_the_same_rows_and_leaves_operational_ones(auditor):
     listed, rows, operational = auditor.search(""), projected_rows(), (OutboxJob.objects.count(), Token.objects.count())
-    sql("UPDATE ledger_runrow SET verdict = 'compliant'; DELETE FROM ledger_filing; DELETE FROM ledger_runsummary")
+    sql("UPDATE ledger_runrow SET verdict = 'compliant'; DELETE FROM ledger_entryindex; DELETE FROM ledger_runsummary")
     assert rebuild() == check_integrity().entries
     assert (auditor.search(""), projected_rows()) == (listed, rows)
     assert (OutboxJob.objects.count(), Token.objects.count()) == operational

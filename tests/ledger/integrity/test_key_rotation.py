@@ -99,7 +99,7 @@ def test_a_backup_made_of_hard_links_is_left_alone(ledger, tmp_path):
 @pytest.mark.parametrize("restarts", [True, False])
 @pytest.mark.parametrize(
     ("owner", "step", "counts"),
-    [(append, "update_projections", False), (CheckpointSigner, "receipts", True), (KeyFolder, "promote", True)],
+    [(append, "write_entries", False), (CheckpointSigner, "receipts", True), (KeyFolder, "promote", True)],
 )
 def test_a_crash_at_any_step_leaves_a_working_ledger(ci, monkeypatch, owner, step, counts, restarts):
     old = served_key()

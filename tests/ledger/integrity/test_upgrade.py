@@ -73,7 +73,7 @@ def test_upgrade_judges_again_says_so_once_and_alerts_nobody(ops, applies, upgra
 
 def test_start_that_dies_after_the_rebuild_leaves_the_count_to_the_next(applies, upgrade):
     upgrade()
-    integrity_actions.rebuild_if_outdated(lambda *_: None)
+    integrity_actions.upgrade_projections(lambda *_: None)
     rebuild()
     open_ledger()
     assert logged("upgrade") == ONE_ENTRY

@@ -1,38 +1,48 @@
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from django.db import OperationalError
 from psycopg.errors import ProgramLimitExceeded
 
+from ledger.log import group_commit
 from ledger.log.group_commit import GroupCommit
 from tests.support.server import wait_until
 
 
-class Doubler:
-    """Doubles numbers behind a lock that the test holds."""
+@pytest.fixture(autouse=True)
+def _groups_wait_their_turn(monkeypatch):
+    monkeypatch.setattr(group_commit, "_MAX_WAIT_SECONDS", 60)
 
+
+class Doubler:
     def __init__(self):
-        self.lock, self.commits, self.outage = threading.Lock(), [], None
+        self.commits, self.outage = [], None
         self.group_commit = GroupCommit(self.work)
 
-    def work(self, close):
-        with self.lock:
-            if self.outage:
-                self.commits.append("failed")
-                raise self.outage
-            self.commits.append(sorted(close()))
-            if min(close()) < 0:
-                raise ValueError("negative")
-            if max(close()) > 99:
-                raise OperationalError("too long") from ProgramLimitExceeded()
-            return [2 * number for number in close()]
+    def work(self, numbers):
+        if self.outage:
+            self.commits.append("failed")
+            raise self.outage
+        self.commits.append(sorted(numbers))
+        if min(numbers) < 0:
+            raise ValueError("negative")
+        if max(numbers) > 99:
+            raise OperationalError("too long") from ProgramLimitExceeded()
+        return [2 * number for number in numbers]
 
     def submit_together(self, *numbers):
-        with ThreadPoolExecutor(len(numbers)) as pool, self.lock:
+        """While an earlier group is being committed."""
+        with ThreadPoolExecutor(len(numbers)) as pool, self.group_commit._turn:
             futures = [pool.submit(self.group_commit.submit, number) for number in numbers]
             wait_until(lambda: len(self.group_commit._open_group) == len(numbers), "all are waiting")
         return futures
+
+
+def test_a_slow_group_does_not_hold_up_the_next(monkeypatch):
+    monkeypatch.setattr(group_commit, "_MAX_WAIT_SECONDS", 0.001)
+    doubler = Doubler()
+    with doubler.group_commit._turn:
+        assert doubler.group_commit.submit(1) == 2
 
 
 def test_waiting_requests_share_one_commit_and_get_their_own_responses():

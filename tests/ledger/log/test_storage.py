@@ -3,10 +3,10 @@ import json
 import pytest
 from django.db import IntegrityError, transaction
 
+from ledger import append
 from ledger.log.entries import entries_from
-from ledger.log.head import current_frontier
+from ledger.log.head import current_frontier, write_entries
 from ledger.log.models import LogBody
-from ledger.outbox.models import OutboxJob
 from ledger.runs.models import RunRow
 from tests.support.records import failure, run
 from tests.support.tampering import behind_the_triggers, sql
@@ -38,7 +38,7 @@ def test_received_at_does_not_follow_a_clock_that_goes_back(ci, auditor):
 def test_a_failure_late_in_an_append_leaves_nothing_behind_and_no_gap(ci, monkeypatch):
     size, checkpoint = current_frontier().size, ci.get("/log/checkpoint").text
     with monkeypatch.context() as patch:
-        patch.setattr(OutboxJob.objects, "bulk_create", lambda rows: sql("SELECT 1 / 0"))
+        patch.setattr(append, "write_entries", lambda *rows: (write_entries(*rows), sql("SELECT 1 / 0")))
         with pytest.raises(Exception, match="division by zero"):
             ci.post("/runs", run(policy_results=[failure()]))
     assert (LogBody.objects.count(), RunRow.objects.count(), ci.get("/log/checkpoint").text) == (size, 0, checkpoint)

@@ -5,11 +5,10 @@ import pytest
 from django.db import OperationalError, connection
 from django.test import Client
 
-from infraledger_server import environment
 from ledger import append
 from ledger.log.checkpoint_signer import LogDivergedError
 from ledger.log.errors import full_disk
-from ledger.projections.models import ProjectionVersion
+from ledger.projections.models import ProjectionState
 from tests.support.records import run
 
 
@@ -25,7 +24,7 @@ def why_not():
         ("SET LOCAL transaction_read_only = on", "read-only"),
         ("DELETE FROM django_migrations WHERE name = '0007_exports'", "lacks migrations"),
         ("INSERT INTO django_migrations VALUES (9999, 'ledger', '9999_later', now())", "A newer infraledger"),
-        (f"UPDATE {ProjectionVersion._meta.db_table} SET version = 0", "another version's"),
+        (f"UPDATE {ProjectionState._meta.db_table} SET version = 0", "another version's"),
     ],
 )
 def test_an_unusable_database_is_named(ledger, sql, cause):
@@ -33,13 +32,6 @@ def test_an_unusable_database_is_named(ledger, sql, cause):
     with connection.cursor() as cursor:
         cursor.execute(sql)
     assert cause in why_not()
-
-
-def test_a_rebuild_by_another_process_shows(ledger, data_folder):
-    with psycopg.connect(environment.connection_string(data_folder)) as other:
-        other.execute(f"DELETE FROM {ProjectionVersion._meta.db_table}")  # a rebuild's first step
-        assert why_not() == "The projections are being rebuilt."
-        other.rollback()
 
 
 def post_fails(ci, monkeypatch, error, cause=None):

@@ -1,17 +1,18 @@
 from contextlib import contextmanager
 from itertools import islice
 
-import pytest
-from django.db import OperationalError, connection
+from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from bench import workload
 from infraledger.records.parser import parse
 from infraledger.records.runs import Run
+from ledger import append as appending
 from ledger.accounts.principals import SERVER
 from ledger.append import Draft, append
 from ledger.integrity.check import check_integrity
-from ledger.projections import entry_cache
+from ledger.log.checkpoint_signer import current_checkpoint
+from ledger.projections import cursor
 from tests.support.records import failure, run, sha
 from tests.support.tampering import tables_holding
 
@@ -20,13 +21,16 @@ PLAN = {"hash": sha("plan")}
 
 @contextmanager
 def in_another_process():
-    ours = entry_cache._cache[:]
-    entry_cache.clear()
+    pools = (appending.caches, cursor.caches)
+    ours = [pool._idle[:] for pool in pools]
+    for pool in pools:
+        pool.clear()
     yield
-    entry_cache._cache[:] = ours
+    for pool, idle in zip(pools, ours, strict=True):
+        pool._idle[:] = idle
 
 
-def test_a_post_reads_no_entry_again_and_takes_few_trips(ledger, ci):
+def test_a_post_reads_no_entry_again_and_takes_few_trips(ledger, ci, no_projector):
     ledger.rules(workload.RULES)
     records = workload.typical_runs(0)
     ci.make("/runs/batch", list(islice(records, 119)))
@@ -34,7 +38,7 @@ def test_a_post_reads_no_entry_again_and_takes_few_trips(ledger, ci):
         assert ci.make("/runs", next(records))["verdict"]
     asked = [query["sql"] for query in made if "SAVEPOINT" not in query["sql"]]
     assert not [sql for sql in asked if "JOIN log_body" in sql]
-    assert len(asked) <= 9
+    assert len(asked) <= 8
 
 
 def test_what_another_process_appended_counts(ci):
@@ -45,15 +49,13 @@ def test_what_another_process_appended_counts(ci):
     check_integrity()
 
 
-def test_an_append_that_did_not_commit_is_forgotten(ci, monkeypatch):
-    def keep_and_fail(*arguments):
-        keep(*arguments)
-        raise OperationalError
-
-    keep, failed = entry_cache.return_store, parse(Run, run(phase="plan", plan=PLAN, policy_results=[failure()])).record
-    with monkeypatch.context() as patched, pytest.raises(OperationalError):  # noqa: PT012
-        patched.setattr(entry_cache, "return_store", keep_and_fail)
-        append([Draft(SERVER, failed, "00000000-0000-8000-8000-000000000001", "network", "prod", "plan")])
+def test_an_append_that_was_lost_after_its_commit_is_forgotten(ci, settings):
+    signed = current_checkpoint()
+    failed = parse(Run, run(phase="plan", plan=PLAN, policy_results=[failure()])).record
+    before = transaction.savepoint()
+    append([Draft(SERVER, failed, "00000000-0000-8000-8000-000000000001", "network", "prod", "plan")])
+    transaction.savepoint_rollback(before)  # as when a backup is restored
+    (settings.INFRALEDGER_KEY_DIR / "checkpoint").write_text(signed)
     with in_another_process():
         ci.record(stack="other")  # takes the lost entry's index
     assert ci.record(plan=PLAN)["findings"] == []

@@ -116,7 +116,7 @@ def test_a_long_list_takes_as_many_queries_as_a_short_one(ci, auditor):
     post_history(ci, 30)
     auditor.get("/runs")  # notes the token's use
     short, long = (statements(lambda limit=limit: auditor.get("/runs", limit=limit)) for limit in (2, 25))
-    assert len(short) == len(long) == 4  # the token, its user, the rows, their summaries
+    assert len(short) == len(long) == 5  # the token, its user, the cursor, the rows, their summaries
 
 
 def test_a_large_batch_takes_no_more_queries_than_a_small_one(ci):
