@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from functools import partial
 from http import HTTPStatus
 
 from cryptography.fernet import Fernet, InvalidToken
@@ -103,7 +104,8 @@ def _stored_response(first: FormSubmission, submission: _Submission) -> HttpResp
         )
     except InvalidToken:
         return None
-    response = HttpResponse(b64decode(content), status=status, headers=headers)
+    kind = partial(HttpResponseRedirect, headers["Location"]) if "Location" in headers else HttpResponse
+    response = kind(content=b64decode(content), status=status, headers=headers)
     for cookie in cookies:
         response.cookies.load(cookie)
     return response
