@@ -9,7 +9,7 @@ from infraledger.records.parser import dump
 from infraledger.records.runs import Run
 from ledger.accounts.permissions import Permission
 from ledger.api.authentication import caller
-from ledger.api.responses import receipt_fields
+from ledger.api.responses import memory_documents, receipt_fields
 from ledger.api.schema import (
     BOOLEAN,
     JUDGEMENT,
@@ -25,7 +25,7 @@ from ledger.api.views import ApiView, absolute_url, body_text, record_in
 from ledger.gate.actions import evaluate_gate
 from ledger.gate.api import plan_url
 from ledger.gate.refusal_cache import cache_if_refused, cached_refusal, request_key
-from ledger.incidents.memories import memories_of_run, memory_documents
+from ledger.incidents.memories import memories_of_run
 from ledger.values.actions import values_request
 
 _RESPONSE_SCHEMA: JsonObject = {

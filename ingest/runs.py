@@ -24,11 +24,11 @@ from ledger.accounts.errors import ForbiddenError, InvalidRequestError
 from ledger.accounts.permissions import Permission
 from ledger.accounts.principals import Principal
 from ledger.api.authentication import caller
-from ledger.api.responses import created_or_ok, problem_for, receipt_fields, receipt_response
+from ledger.api.responses import created_or_ok, memory_documents, problem_for, receipt_fields, receipt_response
 from ledger.api.schema import INTEGER, TEXT, component, list_of, object_with, post_route_schema, response_schemas
 from ledger.api.views import ApiView, body_bytes, body_record, body_text
 from ledger.forges.lookup_cache import share_lookup
-from ledger.incidents.memories import memories_of_new_plan, memory_documents
+from ledger.incidents.memories import memories_of_new_plan
 from ledger.runs.actions import RecordRunResult, authorize_record, import_runs, record_attachment, record_runs
 from ledger.runs.api import RunListView, run_url
 from ledger.runs.history_bounds import history_bounds_for

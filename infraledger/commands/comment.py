@@ -97,7 +97,7 @@ def _writers(forge: Forge, origin: RunOrigin, chosen: int | None) -> Iterator[Pu
         numbers = [info.pull_request.number for info in found]
     for number in numbers:
         writer = WRITERS[forge.name.lower()](forge.api, number)
-        writer.queue_commit = queued and queued.commit
+        writer.queue_commit = queued.commit if queued else None
         writer.refresh()
         yield writer
 

@@ -77,7 +77,7 @@ class _Comment:
 
     def _summary(self) -> str:
         counts = [counts for target in self._targets if target.plan and (counts := target.plan.known_counts)]
-        totals = counts and counts_in_words(Counts(*map(sum, zip(*(count.numbers for count in counts)))))
+        totals = counts and counts_in_words(_total(counts))
         parts = [
             f"Commit {code(short_commit(self._check.commit))}",
             totals and f"in all: {totals}",
@@ -153,6 +153,11 @@ class _Comment:
 
 def _needs_approval(finding: Finding) -> bool:
     return not finding.excepted and finding.control in APPROVAL_CONTROLS
+
+
+def _total(counts: Sequence[Counts]) -> Counts:
+    add, change, destroy, imported, moved, forgotten = map(sum, zip(*(count.numbers for count in counts)))
+    return Counts(add, change, destroy, imported, moved, forgotten)
 
 
 def _change_line(change: Change) -> str:

@@ -136,7 +136,7 @@ step_policy() {
 
 step_comment() {
     need_client
-    insist_on_policy_results
+    [[ $GITHUB_EVENT_NAME == push ]] || insist_on_policy_results
     exec "${client[@]}" comment
 }
 

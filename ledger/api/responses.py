@@ -10,6 +10,7 @@ from rest_framework.response import Response
 
 from infraledger.records.errors import FieldError, RecordError, quoted
 from infraledger.records.json_documents import JsonObject
+from infraledger.reports.memories import Memory
 from ledger import request_ids
 from ledger.accounts.errors import InvalidRequestError, RateLimitError
 from ledger.api.views import absolute_url, int_parameter
@@ -100,3 +101,7 @@ def problem_document(status: HTTPStatus, *field_errors: FieldError) -> JsonObjec
         "errors": [{"pointer": field_error.pointer, "detail": field_error.detail} for field_error in field_errors],
         "request_id": request_ids.current(),
     }
+
+
+def memory_documents(request: Request, memories: Iterable[Memory]) -> list[JsonObject]:
+    return [memory.document(absolute_url(request, memory.path)) for memory in memories]

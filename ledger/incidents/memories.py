@@ -11,11 +11,9 @@ from uuid import UUID
 from django.contrib.postgres.aggregates import ArrayAgg
 from django.db import connection
 from django.db.models import Q, QuerySet
-from rest_framework.request import Request
 
 from infraledger.controls.assessment import Assessment
 from infraledger.engine.merged_runs import MergedRun
-from infraledger.records.json_documents import JsonObject
 from infraledger.records.plans import Action
 from infraledger.records.runs import Phase, Run
 from infraledger.reports.memories import Memory, MemoryKind, changed_addresses, latest_memories
@@ -23,7 +21,6 @@ from infraledger.reports.moves import StackMoves
 from infraledger.reports.resource_changes import ResourceMove, RunPosition
 from ledger.accounts.principals import Principal
 from ledger.accounts.scope import within_scope
-from ledger.api.views import absolute_url
 from ledger.db.columns import hash64, storable
 from ledger.db.expressions import in_array, in_subquery
 from ledger.findings.models import Closure
@@ -219,7 +216,3 @@ def _shared_addresses(past: _MemorySearch, runs: Iterable[_EarlierRun]) -> _Shar
     )
     found = changes.values_list("run").annotate(ours=ArrayAgg("resource", filter=in_array("resource", named)))
     return {run: past.current_addresses((named[key] for key in keys or ()), indexes[run]) for run, keys in found}
-
-
-def memory_documents(request: Request, memories: Iterable[Memory]) -> list[JsonObject]:
-    return [memory.document(absolute_url(request, memory.path)) for memory in memories]

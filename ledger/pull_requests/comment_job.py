@@ -2,6 +2,7 @@
 
 from dataclasses import fields
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.conf import settings
 from django.db.models import QuerySet
@@ -94,7 +95,7 @@ def _update_comment(sender: Sender, repository: str, number: int) -> None:
 
 def _track(sender: Sender, writer: PullRequestWriter, check: PullRequestCheck) -> None:
     """Runs before each write. `publish` asks again afterwards, so an entry that found no row here is still seen."""
-    key = {"sender": sender.id, "repository": check.repository, "number": check.number}
+    key: dict[str, Any] = {"sender": sender.id, "repository": check.repository, "number": check.number}
     if check.is_empty or not writer.info.is_open:
         CommentedPullRequest.objects.filter(**key).delete()
         return

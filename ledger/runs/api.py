@@ -18,10 +18,10 @@ from infraledger.records.times import format_time
 from infraledger.reports.run_documents import Attempt, entry_fields, run_document
 from ledger.accounts.permissions import Permission
 from ledger.api.authentication import caller
-from ledger.api.responses import list_response, receipt_response
+from ledger.api.responses import list_response, memory_documents, receipt_response
 from ledger.api.schema import QUERY, component, list_route_schema, post_route_schema, response_schemas
 from ledger.api.views import ApiView, absolute_url, body_record
-from ledger.incidents.memories import memories_of_run, memory_documents
+from ledger.incidents.memories import memories_of_run
 from ledger.incidents.queries import LinkedIncident, incidents_of_run
 from ledger.runs.actions import add_note
 from ledger.runs.models import RunRow, RunSummary

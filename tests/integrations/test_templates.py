@@ -351,8 +351,11 @@ def test_atlantiss_snippet_records_its_plan_and_its_apply(job):
     assert not (job.folder / "default.tfplan").exists()
 
 
-def test_gitlabs_snippet_posts_the_summary_to_the_merge_request(job):
-    [snippet] = re.findall(r"```sh\n(curl .*?)```", (ROOT / "docs/ci.md").read_text(), re.S)
+def test_a_gitlab_job_can_post_its_own_summary_to_the_merge_request(job):
+    snippet = (
+        'curl -fsS --header "PRIVATE-TOKEN: $NOTE_TOKEN" --data-urlencode body@note.md '
+        '"$CI_API_V4_URL/projects/$CI_MERGE_REQUEST_PROJECT_ID/merge_requests/$CI_MERGE_REQUEST_IID/notes"'
+    )
     plan = {"extends": ".infraledger-plan", "script": ["infraledger_plan", snippet]}
     with Gateway(201, b"{}") as gitlab:
         merge_request = {"CI_API_V4_URL": gitlab.url, "CI_MERGE_REQUEST_PROJECT_ID": "7", "NOTE_TOKEN": "token"}
