@@ -5,7 +5,6 @@ from datetime import datetime, timedelta
 
 from infraledger.readers.digests import sha256
 from infraledger.records.decisions import PostedApproval, StackChange, StackEvent
-from infraledger.records.ids import run_id
 from infraledger.records.plans import Change, Plan
 from infraledger.records.run_review import Decision
 from infraledger.records.runs import Phase, Status
@@ -136,15 +135,16 @@ def rollback(timeline: DemoTimeline) -> None:
     release = update("helm_release.checkout", "values version")
     proposal = propose(stacks.CHECKOUT, "Release checkout 4.20", "Check addresses before taking payment", release)
     first = DemoRollout(timeline, proposal, timeline.workday(3, "10:35"))
-    bad = first.ship()
+    first.ship()
     first.wait(20, 30)
     reason = "4.20 rejects postcodes with a space in them, and orders are down by a fifth"
     revert = DemoRollout(timeline, propose(stacks.CHECKOUT, "Revert checkout to 4.19", reason, release), first.clock)
+    revert.describe_as_revert_of(first)
     revert.plan("prod")
     revert.review(comment="The error rate matches the release to the minute")
     revert.merge()
     revert.deploy("staging")
-    revert.start(replace(revert.build_apply(revert.plan("prod")), rollback_of=run_id(bad)))
+    revert.deploy("prod")
 
 
 def stale_plan(timeline: DemoTimeline) -> None:

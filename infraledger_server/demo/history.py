@@ -13,6 +13,7 @@ from infraledger.records.decisions import (
     StackChange,
     WaiverGrant,
 )
+from infraledger.records.expected_targets import ExpectedTargets
 from infraledger.records.exports import ExportRequest
 from infraledger.records.incidents import IncidentChange, IncidentEvent
 from infraledger.records.notes import Note
@@ -63,7 +64,7 @@ from ledger.runs.actions import add_note, record_attachment, record_runs
 from ledger.runs.models import RunRow
 from ledger.senders.actions import create_trust_rule
 from ledger.senders.models import TrustRule
-from ledger.stacks.actions import change_stack
+from ledger.stacks.actions import change_stack, expect_targets
 from ledger.users.actions import create_user
 from ledger.users.tokens import create_token
 from ledger.waivers.actions import grant_waiver, revoke_waiver
@@ -171,7 +172,7 @@ def _perform_on_incident(
             change_incident(by, ids[str(opening.title)], cause)
 
 
-def _send(by: Principal, record: Run | Attachment | Rules | PostedApproval | StackChange) -> None:
+def _send(by: Principal, record: Run | Attachment | Rules | PostedApproval | StackChange | ExpectedTargets) -> None:
     match record:
         case Run():
             record_runs(by, [record])
@@ -184,6 +185,8 @@ def _send(by: Principal, record: Run | Attachment | Rules | PostedApproval | Sta
             record_decisions(by, [record])
         case StackChange():
             change_stack(by, record)
+        case ExpectedTargets():
+            expect_targets(by, record)
 
 
 def export_the_month(auditor: Principal, now: datetime) -> None:

@@ -2,13 +2,35 @@
 
 from datetime import timedelta
 
+from infraledger.records.expected_targets import ExpectedTarget, ExpectedTargets
 from infraledger.records.runs import Status
-from infraledger_server.demo.company import DemoChange, DemoStack, propose, recreate, update
+from infraledger_server.demo.company import (
+    CODE_REVIEW,
+    ENVIRONMENTS,
+    REPOSITORY,
+    DemoChange,
+    DemoStack,
+    propose,
+    recreate,
+    update,
+)
 from infraledger_server.demo.rollout import DemoRollout
 from infraledger_server.demo.timeline import DemoTimeline
 
 _COUNTRIES = ("at", "be", "ch", "de", "dk", "es", "fi", "fr", "it", "nl", "pl", "se")
 _STACKS = [DemoStack(f"shops/{country}", "product") for country in _COUNTRIES]
+# The Portuguese shop's folder is in the code, and no pipeline was ever given its credentials.
+_TARGETS = tuple(
+    ExpectedTarget(name, environment, f"live/{environment}/{name}")
+    for name, environment in [
+        *((stack.name, place) for stack in _STACKS for place in ENVIRONMENTS),
+        ("shops/pt", "prod"),
+    ]
+)
+_DESCRIPTION = """\
+Version 3.2 drops TLS 1.0 and 1.1 from the load balancers and the CDN, before the card network's deadline.
+
+About 0.2% of sessions still use them, nearly all from one crawler."""
 _FAILS_IN_PROD = "shops/fr"
 _ERROR = "Error: updating CloudFront Distribution: PreconditionFailed: the resource was changed by another request"
 
@@ -39,9 +61,13 @@ def module_bump(timeline: DemoTimeline) -> None:
                 rollout.apply(plan)
         rollout.wait(20, 30)
 
+    rollout.description = _DESCRIPTION
+    timeline.send(ExpectedTargets(REPOSITORY, _TARGETS), rollout.clock, by=CODE_REVIEW)
+    rollout.expect(tuple(target for target in _TARGETS[:-1] if target.environment == "prod"))
     matrix("prod", apply=False)
     rollout.review(comment="Only the Swiss certificate is replaced, and it is made before the old one goes")
     rollout.merge()
+    rollout.expect(_TARGETS[:-1])
     for environment in ("dev", "staging", "prod"):
         matrix(environment, apply=True)
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from infraledger.records.decisions import PostedApproval
+from infraledger.records.expected_targets import ExpectedTarget, ExpectedTargets
 from infraledger.records.history import PullRequest
 from infraledger.records.ids import run_id
 from infraledger.records.plans import AppliedChange, ChangeOutcome, Result, count_changes
@@ -22,6 +23,7 @@ class DemoRollout:
         self.author, self.reviewer = timeline.random.sample(TEAMS[proposal.stack.team], 2)
         self._number = timeline.pull_request_number(at)
         self._ticket = f"OPS-{timeline.serial_number(at, first=900, every=timedelta(minutes=70))}"
+        self.description: str | None = None
         self._head = timeline.commit()
         self._merged: str | None = None
         self._last_apply: Run | None = None
@@ -63,6 +65,16 @@ class DemoRollout:
     def merge(self) -> None:
         self._merged = self.timeline.commit()
         self.timeline.send(self._on_github.merged(self._merged, self.clock), self.clock, by="amara")
+
+    def describe_as_revert_of(self, other: "DemoRollout") -> None:
+        """As GitHub's Revert button does."""
+        self.description = f"Reverts {REPOSITORY.partition('/')[2]}#{other._number}"
+
+    def expect(self, targets: tuple[ExpectedTarget, ...]) -> None:
+        """What `stack discover --expect` says of the pull request or, once it is merged, of its commit on main."""
+        number = None if self._merged else self._number
+        record = ExpectedTargets(REPOSITORY, targets, self._merged or self._head, number)
+        self.timeline.send(record, self.clock, by=CODE_REVIEW)
 
     def approve_in_person(self, plan: Run, comment: str) -> None:
         """By the one in the team who has neither written nor reviewed it."""
@@ -136,16 +148,14 @@ class DemoRollout:
         job = self.timeline.job(self.proposal.stack, environment, phase, self.clock, seconds)
         self.clock += timedelta(seconds=seconds + self.timeline.random.randint(10, 90))
         url = f"https://{REPOSITORY}/pull/{self._number}"
+        request = PullRequest(self._number, self.proposal.title, self.author, (self.author,), self._head, url)
         return replace(
             job,
             commit=self._merged or self._head,
             ref="main" if self._merged else f"refs/pull/{self._number}/head",
-            pull_requests=(
-                PullRequest(self._number, self.proposal.title, self.author, (self.author,), self._head, url),
-            ),
+            pull_requests=(replace(request, description=self.description, branch=f"{self.author}/{self._ticket}"),),
             actor=self.author,
             intent=self.proposal.intent,
-            ticket=self._ticket,
         )
 
     def _result(self, done: int, *, failed: bool = False) -> Result:

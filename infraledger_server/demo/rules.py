@@ -12,6 +12,9 @@ _FIRST = f"""\
 [people.teams]
 {_TEAMS}
 
+[tickets]
+link = "https://tickets.example.com/browse/{{ticket}}"
+
 [environments.dev]
 policy_engines = ["conftest"]
 

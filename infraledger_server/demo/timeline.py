@@ -15,6 +15,7 @@ from infraledger.records.decisions import (
     StackChange,
     WaiverGrant,
 )
+from infraledger.records.expected_targets import ExpectedTargets
 from infraledger.records.ids import content_id
 from infraledger.records.incidents import IncidentChange
 from infraledger.records.json_documents import JsonObject
@@ -82,6 +83,7 @@ PostedRecord = (
 )
 DemoAction = (
     PostedRecord
+    | ExpectedTargets
     | SendWebhook
     | CallGate
     | RevokeWaiver

@@ -36,9 +36,12 @@ def main(client: list[str]) -> int:
 
 def default_base() -> str | None:
     """None for a schedule or a manual start, which runs every target."""
-    if branch := os.environ.get("GITHUB_BASE_REF"):
-        return f"origin/{branch}"
     event = json.loads(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes())
+    if pull_request := event.get("pull_request"):
+        # Once it is merged, its base branch has the change too.
+        return (
+            str(pull_request["base"]["sha"]) if pull_request.get("merged") else f"origin/{pull_request['base']['ref']}"
+        )
     base: str | None = (event.get("merge_group") or {}).get("base_sha") or event.get("before")
     return base
 

@@ -36,7 +36,7 @@ class Ledger:
         return api(self._server, self._admin, "runs", q=query)["results"][::-1]
 
     def expected_targets(self):
-        entries = api(self._server, self._admin, "entries")["entries"]
+        entries = api(self._server, self._admin, "log/entries")["entries"]
         found = (entry for entry in entries if json.loads(entry["envelope"])["kind"] == "expected-targets")
         return [{"targets": []} | json.loads(entry["body"])["record"] for entry in found]
 

@@ -4,6 +4,7 @@ GitLab's API is a stand-in, and jobs run in a shell instead of their image.
 """
 
 import itertools
+import json
 
 import pytest
 
@@ -59,6 +60,9 @@ class Pipelines:
             "CI_PROJECT_DIR": f"{self.checkout}/.gitlab-ci-local/builds/$CI_JOB_NAME",
             **variables,
         }
+        # A child pipeline does not get --variable. Its jobs have no image here, and so need no CI_PROJECT_DIR.
+        inherited = {name: str(value) for name, value in variables.items() if name != "CI_PROJECT_DIR"}
+        (self.checkout / ".gitlab-ci-local-variables.yml").write_text(json.dumps(inherited))
         given = [word for name, value in variables.items() for word in ("--variable", f"{name}={value}")]
         return self.repository.run(["gitlab-ci-local", *arguments, *FLAGS, *given], self.checkout, expected)
 

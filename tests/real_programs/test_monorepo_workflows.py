@@ -1,6 +1,7 @@
 """The monorepo workflows, as written, run by act and gitlab-ci-local. Also discovery against the real Terragrunt."""
 
 import json
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -70,18 +71,18 @@ def test_gitlab_plans_comments_on_and_applies_only_what_changed(pipelines):  # n
     gitlab, ledger, repository = pipelines.gitlab, pipelines.ledger, pipelines.repository
     child = "monorepo-targets.gitlab-ci.yml"
     repository.write(".gitlab-ci.yml", (TEMPLATES / "gitlab/monorepo.gitlab-ci.yml").read_text())
-    repository.write(child, (TEMPLATES / "gitlab" / child).read_text())
+    repository.write(child, re.sub(r"default:\n  image: .*", "", (TEMPLATES / "gitlab" / child).read_text()))
     before, pull = propose_module_change(repository, ledger)
 
     def on_merge_request(request):
         variables = {"CI_MERGE_REQUEST_IID": request.number, "CI_MERGE_REQUEST_TARGET_BRANCH_NAME": "main"}
-        pipelines.run("merge_request_event", commit=request.head, CI_COMMIT_BRANCH="", **variables)
+        print(pipelines.run("merge_request_event", commit=request.head, CI_COMMIT_BRANCH="", **variables))
 
     on_merge_request(pull)
     assert_planned(ledger, gitlab, pull)
     pull.review("carol")
     [merge] = pull.merge()
-    pipelines.run("push", CI_COMMIT_BEFORE_SHA=before)
+    print(pipelines.run("push", CI_COMMIT_BEFORE_SHA=before))  # a child's failure does not fail gitlab-ci-local
     assert_applied(ledger, pull, merge)
 
     readme = gitlab.propose("alice", {"README.md": "Ours\n"})

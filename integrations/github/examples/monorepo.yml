@@ -22,28 +22,27 @@ env:
 
 jobs:
   discover:
-    if: github.event_name != 'pull_request_review'
     runs-on: ubuntu-latest
     outputs:
-      batches: ${{ steps.discover.outputs.batches }}
+      batches: ${{ steps.discover.outputs.batches || '[]' }}
     steps:
       - uses: actions/checkout@v4
       - id: discover
+        if: github.event_name != 'pull_request_review'
         uses: OWNER/infraledger@REF
         with:
           step: discover
           args: --layout 'live/{env}/{stack}' --env staging --env prod
 
-  # A matrix holds 256 jobs, so each batch is a workflow with a matrix of its own. A failed apply stops later batches.
+  # A matrix holds 256 jobs, so each batch is a workflow with a matrix of its own. A failure stops later batches.
   targets:
     name: ${{ matrix.batch.name }}
     needs: discover
     if: needs.discover.outputs.batches != '[]'
     strategy:
       max-parallel: 1
-      fail-fast: ${{ github.event_name != 'pull_request' }}
       matrix:
-        batch: ${{ fromJSON(needs.discover.outputs.batches || '[{}]') }}
+        batch: ${{ fromJSON(needs.discover.outputs.batches) }}
     uses: ./.github/workflows/monorepo-targets.yml
     with:
       matrix: ${{ toJSON(matrix.batch.matrix) }}
