@@ -22,7 +22,9 @@ from infraledger.records.entries import Entry
 from infraledger.records.forges import ForgePullRequest
 from infraledger.records.history import Commit, PullRequest
 from infraledger.records.ids import content_id
+from infraledger.records.notes import CorrectableField
 from infraledger.records.runs import PARTIAL_FLAGS, Phase, Run, Status, Trigger
+from infraledger.reports.notes import Notes, latest_correction
 
 # For a run that is in no rollout, and only shows that its target has some merged code: a clean drift check, say.
 NO_ROLLOUT = "00000000-0000-0000-0000-000000000000"
@@ -60,7 +62,7 @@ class RolloutRun(NamedTuple):
     applied_code_at: datetime | None
     changes_hash: str = ""  # shortened
     gate_inputs: str = ""  # a hash of what the gate would judge, apart from the target and the changes themselves
-    # No state depends on the rest.
+    # `Rollout` reads none of the rest.
     repository: str = ""
     number: int | None = None
     title: str = ""
@@ -68,6 +70,7 @@ class RolloutRun(NamedTuple):
     url: str = ""
     decisions: Sequence[str] = ()  # each is "TIME DECISION APPROVER"
     failed_policies: Sequence[str] = ()
+    reverts: Sequence[str] = ()  # the rollouts that it undoes by a git revert
 
 
 class PullRequestStatus(NamedTuple):
@@ -86,14 +89,15 @@ def pull_request_status(entry: Entry[ForgePullRequest]) -> PullRequestStatus:
     return PullRequestStatus(rollout_id(record.repository, record.number), at, merged_at, record.closed)
 
 
-def rollout_runs_of(case: RunCase) -> list[RolloutRun]:
+def rollout_runs_of(case: RunCase, notes: Notes = ()) -> list[RolloutRun]:
     """One for each of the run's rollouts, the newest change first. An imported run has none."""
     evidence, run = case.evidence, case.evidence.run
     record = evidence.merged_record
     if run.is_imported or record.phase is Phase.STATE:
         return []
     plans = (*evidence.plan_runs, *evidence.earlier_plans)
-    first_seen_at = min([run.began_at, *(plan.began_at for plan in plans if same_commit(plan.record.commit, record.commit))])
+    plans_of_commit = [plan for plan in plans if same_commit(plan.record.commit, record.commit)]
+    first_seen_at = min(other.began_at for other in (run, *plans_of_commit))
     code = _Code(record, run.record.pull_requests or record.pull_requests, first_seen_at)
     changes_something = changed_something(evidence)
     is_scheduled = record.pipeline is not None and record.pipeline.trigger is Trigger.SCHEDULE
@@ -130,7 +134,11 @@ def rollout_runs_of(case: RunCase) -> list[RolloutRun]:
         ],
         failed_policies=sorted({(name or "a policy")[:_MAX_TEXT_LENGTH] for name in failed})[:_MAX_LISTED],
     )
-    return code.rows(row, evidence.carried.commits if evidence.carried else None)
+    if case.reverted and not (record.rollback_of or latest_correction(notes, CorrectableField.ROLLBACK_OF)):
+        row = row._replace(reverts=[rollout_id(record.repository, change) for change in case.reverted.changes])
+    # The forge gives an apply the pull request that its pipeline did not name, but its plan stays under the commit.
+    was_planned_alone = not record.history and any(not plan.record.pull_requests for plan in plans_of_commit)
+    return code.rows(row, evidence.carried.commits if evidence.carried else None, with_commit=was_planned_alone)
 
 
 def refusals_of(entry: Entry[GateDecision]) -> list[RolloutRun]:
@@ -207,7 +215,9 @@ class _Code:
     def _merged_at(self, pull_request: PullRequest) -> datetime | None:
         """A script may not send the time. Its run is then of another commit than the head, on the default branch."""
         record, head = self._record, pull_request.head_commit
-        is_on_trunk = record.branch in DEFAULT_BRANCHES and not (record.pipeline and record.pipeline.trigger is Trigger.PULL_REQUEST)
+        is_on_trunk = record.branch in DEFAULT_BRANCHES and not (
+            record.pipeline and record.pipeline.trigger is Trigger.PULL_REQUEST
+        )
         is_past_head = bool(head and record.commit) and not same_commit(head, record.commit)
         return pull_request.merged_at or (self._first_seen_at if is_on_trunk and is_past_head else None)
 
@@ -216,15 +226,18 @@ class _Code:
         if not self.is_merged or not (self._record.commit or self._own):
             return None
         times = [pull_request.merged_at for pull_request in self._named.values()]
-        stated = max(filter(None, [*times, self._head and self._head.at]), default=None)
+        stated = max(filter(None, [*times, self._head.at if self._head else None]), default=None)
         is_rollback = self._record.rollback_of is not None  # of code that may be of any age
         return stated or (self._first_seen_at if may_guess and not is_rollback else None)
 
-    def rows(self, row: RolloutRun, carried: Sequence[CarriedCommit] | None) -> list[RolloutRun]:
+    def rows(
+        self, row: RolloutRun, carried: Sequence[CarriedCommit] | None, *, with_commit: bool = False
+    ) -> list[RolloutRun]:
         """A run of merged code belongs to every change that it would ship. Any other belongs to those that it names."""
         if carried is None:
             carried = listed_commits(self._record) if self._record.history and self.is_merged else ()
-        changes = list(self._changes_in(carried)) or self._own or self._own_commit()
+        changes: list[PullRequest | Commit] = [*self._changes_in(carried)] or [*self._own]
+        changes += self._own_commit() if with_commit or not changes else ()
         row = row._replace(repository=self._record.repository or "")
         rows = (self._row(row, change) for change in changes)
         return list({made.rollout: made for made in rows}.values())[:_MAX_ROLLOUTS_OF_RUN]

@@ -38,6 +38,9 @@ class TargetState(StrEnum):
 class Rollback(NamedTuple):
     id: str
     began_at: datetime
+    # A git revert undoes only some of what an apply carried. Empty for any other rollback, which undoes all of it.
+    reverts: Collection[str] = ()
+    applied_code_at: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -46,8 +49,8 @@ class TargetHistory:
 
     # For each renamed target its current name, and None for each retired one.
     names: Mapping[Target, str | None] = field(default_factory=dict)
-    # By the id of the run that each undid.
-    rollbacks: Mapping[str, Rollback] = field(default_factory=dict)
+    # By the id of the run that they undid.
+    rollbacks: Mapping[str, Sequence[Rollback]] = field(default_factory=dict)
     # By current name: runs of any rollout that have an `applied_code_at`, oldest first.
     applied_code: Mapping[Target, Sequence[RolloutRun]] = field(default_factory=dict)
 
@@ -121,17 +124,27 @@ class Rollout:
 
     def targets(self, history: TargetHistory) -> list[TargetProgress]:
         """Sorted by stack and environment."""
-        undoing = {history.rollbacks[run.id].id for run in self.runs if run.id in history.rollbacks}
+        rollbacks = self.rollbacks_of(self.runs, history)
+        undoing = {rollback.id for _, rollback in rollbacks}
+        reverts = (rollback.applied_code_at for _, rollback in rollbacks if rollback.reverts)
+        reverted_at = min(filter(None, reverts), default=None)
         by_target: dict[Target, list[RolloutRun]] = defaultdict(list)
         for run in self.runs:
             if run.id not in undoing:  # a rollback may name the pull request that it undoes
                 by_target[history.current_target(run)].append(run)
         return [
-            self._finished(target, runs, history) or self._unfinished(target, runs, history)
+            self._finished(target, runs, history, reverted_at) or self._unfinished(target, runs, history)
             for target, runs in sorted(by_target.items())
         ]
 
-    def _finished(self, target: Target, runs: Sequence[RolloutRun], history: TargetHistory) -> TargetProgress | None:
+    def rollbacks_of(self, runs: Iterable[RolloutRun], history: TargetHistory) -> list[tuple[RolloutRun, Rollback]]:
+        """Those that undid this rollout's change, each with the run that it undid."""
+        found = ((run, rollback) for run in runs for rollback in history.rollbacks.get(run.id, ()))
+        return [(run, rollback) for run, rollback in found if not rollback.reverts or self.id in rollback.reverts]
+
+    def _finished(
+        self, target: Target, runs: Sequence[RolloutRun], history: TargetHistory, reverted_at: datetime | None
+    ) -> TargetProgress | None:
         """None unless the target has had the change."""
         current = _of_newest_code(runs)
         applies = _full_applies(current)
@@ -141,12 +154,13 @@ class Rollout:
             applies = _full_applies(runs)  # of an earlier commit, and nothing has changed since
         note = ""
         if not applies and not (is_empty and self.merged_at) and (later := self._later_code(target, current, history)):
+            if reverted_at and later.applied_code_at and later.applied_code_at >= reverted_at:
+                return TargetProgress(target, TargetState.ROLLED_BACK, later, runs, "reverted before it was applied")
             applies, note = [later], "with a later change" if later.changes_something else "nothing was left to change"
         if not applies:
             return TargetProgress(target, TargetState.APPLIED, last, runs) if is_empty and self.merged_at else None
         applied = next((run for run in reversed(applies) if run.changes_something), applies[0])
-        rollbacks = (history.rollbacks.get(run.id) for run in applies)
-        if any(rollback and rollback.began_at >= applied.began_at for rollback in rollbacks):
+        if any(rollback.began_at >= applied.began_at for _, rollback in self.rollbacks_of(applies, history)):
             return TargetProgress(target, TargetState.ROLLED_BACK, applied, runs)
         return TargetProgress(target, TargetState.APPLIED, applied, runs, note)
 

@@ -45,8 +45,8 @@ def in_subquery(column: str, values: QuerySet[Any, Any]) -> Q:
     return _is_any(column, ArraySubquery(values))
 
 
-def in_array(column: str, values: Iterable[int | UUID]) -> Q:
-    """Like IN, but with one array parameter. Django takes milliseconds to build an IN of hundreds of values."""
+def in_array(column: str, values: Iterable[int | UUID | str]) -> Q:
+    """Like IN, with one array parameter. A text must be a UUID. Django is slow to build an IN of hundreds."""
     return _is_any(column, RawSQL("%s", [array_literal(values)]))
 
 

@@ -18,12 +18,15 @@ from infraledger.records.entries import EntrySource
 from infraledger.records.history import PullRequest
 from infraledger.records.run_review import Decision
 from infraledger.records.runs import Phase, Run, Status
+from infraledger.reports.rollout_runs import rollout_id
 from ledger.accounts.permissions import Permission
 from ledger.accounts.principals import Principal
 from ledger.accounts.scope import readable
+from ledger.db.expressions import in_array
 from ledger.gate.models import PendingPlan
 from ledger.gate.queries import GatePreview, preview_gates
 from ledger.projections.entry_store import DatabaseEntryStore
+from ledger.rollouts.models import PullRequestStatusRow
 from ledger.runs.models import RunRow
 
 STALE_AFTER = timedelta(days=14)  # an abandoned pull request's plans drop off the list by themselves
@@ -55,7 +58,7 @@ class AwaitingGroup:
 
 
 def waiting_plans(reader: Principal, now: datetime) -> list[PendingPlan]:
-    """Each target's latest recent plan of each pull request, unless it is empty or has been applied. Newest first."""
+    """Each target's latest recent plan of each pull request, unless it is empty, applied or closed. Newest first."""
     recent = readable(PendingPlan.objects.filter(at__gte=now - STALE_AFTER, is_state_operation=False), reader)
     series = ("stack", "environment", "repository", "pull_request")
     latest = recent.order_by(*series, "-at", "-index").distinct(*series)
@@ -78,7 +81,17 @@ def waiting_plans(reader: Principal, now: datetime) -> list[PendingPlan]:
     waiting = PendingPlan.objects.filter(index__in=latest.values("index"), is_wanted=True).filter(
         ~Exists(applied.filter(same))
     )
-    return list(waiting.filter(Q(pull_request__isnull=False) | ~Exists(applied)).order_by("-at", "-index"))
+    plans = list(waiting.filter(Q(pull_request__isnull=False) | ~Exists(applied)).order_by("-at", "-index"))
+    rollouts = {plan: rollout_id(plan.repository, plan.pull_request) for plan in plans if plan.pull_request is not None}
+    closed = _closed_pull_requests(set(rollouts.values()))
+    return [plan for plan in plans if rollouts.get(plan) not in closed]
+
+
+def _closed_pull_requests(rollouts: set[str]) -> set[str]:
+    """Those that were closed without a merge when their forge last reported on them."""
+    statuses = PullRequestStatusRow.objects.filter(in_array("rollout", rollouts))
+    latest = statuses.order_by("rollout", "-at", "-is_closed").distinct("rollout")
+    return {str(rollout) for rollout, is_closed in latest.values_list("rollout", "is_closed") if is_closed}
 
 
 def waiting_state_operations(reader: Principal, now: datetime) -> list[PendingPlan]:

@@ -136,9 +136,10 @@ def _marks(found: Investigation, axis: Axis) -> Iterator[Mark]:
             yield _outside_mark(suspect, place, axis)
         else:
             yield _mark(suspect.change, _shape(suspect), place, found, axis)
-            yield from (_mark(other.change, _shape(other), None, found, axis) for other in suspect.other_applies)
-    of_runs = (suspect for suspect in found.suspects if isinstance(suspect, Suspect))
-    ranked = {suspect.change.run.id for first in of_runs for suspect in (first, *first.other_applies)}
+    of_runs = [suspect for suspect in found.suspects if isinstance(suspect, Suspect)]
+    others = [other for suspect in of_runs for other in suspect.other_applies]  # last, or they would take every lane
+    yield from (_mark(other.change, _shape(other), None, found, axis) for other in others)
+    ranked = {suspect.change.run.id for suspect in (*of_runs, *others)}
     yield from (_mark(change, "later", None, found, axis) for change in found.after if change.run.id not in ranked)
 
 

@@ -32,6 +32,7 @@ class RolloutRunRow(models.Model):
     url = models.TextField()
     decisions = ArrayField(models.TextField())
     failed_policies = ArrayField(models.TextField())
+    reverts = ArrayField(models.UUIDField(), db_default=[])
 
     class Meta:
         db_table = "ledger_rolloutrun"

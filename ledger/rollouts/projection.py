@@ -6,15 +6,16 @@ from infraledger.engine.cases import RunCase
 from infraledger.records.decisions import GateDecision
 from infraledger.records.entries import Entry
 from infraledger.records.forges import ForgePullRequest
+from infraledger.reports.notes import Notes
 from infraledger.reports.rollout_runs import RolloutRun, pull_request_status, refusals_of, rollout_runs_of
 from ledger.db.bulk import TableRow, raw_row, storable_row
 from ledger.projections.registry import Projection
 from ledger.rollouts.models import PullRequestStatusRow, RolloutRunRow
 
 
-def rollout_rows(case: RunCase) -> Iterator[TableRow]:
+def rollout_rows(case: RunCase, notes: Notes) -> Iterator[TableRow]:
     """They are owned by the run."""
-    return _rows(rollout_runs_of(case))
+    return _rows(rollout_runs_of(case, notes))
 
 
 def _refusal_rows(entry: Entry[GateDecision]) -> Iterator[TableRow]:

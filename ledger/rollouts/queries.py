@@ -1,6 +1,6 @@
 """Loads rollouts with the state of each target, in the same number of queries for any number of them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -9,8 +9,10 @@ from typing import Any
 from uuid import UUID
 
 from django.db import connection
+from django.db.models import OuterRef, Subquery
 
 from infraledger.engine.index_keys import Target
+from infraledger.records.runs import Phase
 from infraledger.reports.rollout_runs import NO_ROLLOUT, PullRequestStatus, RolloutRun
 from infraledger.reports.rollout_states import (
     Rollback,
@@ -26,7 +28,7 @@ from ledger.accounts.permissions import Permission
 from ledger.accounts.principals import Principal
 from ledger.accounts.scope import readable
 from ledger.db.columns import array_literal
-from ledger.db.expressions import in_array
+from ledger.db.expressions import exists_per_row, in_array
 from ledger.rollouts.gates import with_gates
 from ledger.rollouts.models import RolloutRunRow
 from ledger.runs.models import RunRow
@@ -162,14 +164,17 @@ def with_gate_states(views: Sequence[RolloutView], now: datetime) -> list[Rollou
     return [replace(view, targets=targets) for view, targets in zip(views, judged, strict=True)]
 
 
-def _rollbacks_of(runs: Iterable[RolloutRun]) -> dict[str, Rollback]:
-    """The latest rollback of each of these runs, unless that was itself rolled back."""
-    ids = {run.id for run in runs if run.phase == "apply"}
-    found = completed_rollbacks().filter(in_array("rollback_of", ids)).order_by("began_at")
-    rollbacks = [row for row in found.values_list("rollback_of", "id", "began_at") if row[0] != row[1]]
-    again = completed_rollbacks().filter(rollback_of__in=[rollback for _, rollback, _ in rollbacks])
-    undone = set(again.values_list("rollback_of", flat=True))
-    return {str(run): Rollback(str(rollback), at) for run, rollback, at in rollbacks if rollback not in undone}
+def _rollbacks_of(runs: Iterable[RolloutRun]) -> dict[str, list[Rollback]]:
+    """By the run that they undid. One that was itself rolled back is left out."""
+    applies = {run.id for run in runs if run.phase == Phase.APPLY}
+    own = RolloutRunRow.objects.filter(owner=OuterRef("id"))
+    undone = completed_rollbacks().filter(rollback_of=OuterRef("id"))
+    found = completed_rollbacks().filter(in_array("rollback_of", applies), ~exists_per_row(undone))
+    columns = (Subquery(own.values(name)[:1]) for name in ("reverts", "applied_code_at"))
+    rollbacks = defaultdict(list)
+    for run, rollback, began_at, reverts, code_at in found.values_list("rollback_of", "id", "began_at", *columns):
+        rollbacks[str(run)].append(Rollback(str(rollback), began_at, set(map(str, reverts or ())), code_at))
+    return rollbacks
 
 
 def _later_code(
@@ -217,7 +222,7 @@ def headings_of(reader: Principal, views: Collection[RolloutView]) -> dict[str, 
         repository, number, commit, title, author, url = map(_first_stated, zip(*described, strict=True))
         # A run that carries several pull requests has the intent and the ticket of only one of them.
         alone = [stated[run][:3] for run in run_ids if run in stated and stated[run][3] in ([], [number])]
-        actor, intent, ticket = map(_first_stated, zip(*alone or [("", "", "")], strict=True))
+        actor, intent, ticket = map(_first_stated, zip(*alone or [["", "", ""]], strict=True))
         headings[rollout] = RolloutHeading(
             repository, number, commit, title or intent, author or actor, url, intent, ticket
         )

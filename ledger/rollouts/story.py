@@ -83,7 +83,7 @@ def rollout_story(reader: Principal, view: RolloutView, heading: RolloutHeading)
 
 
 def _event(look: str, title: str, runs: Sequence[RolloutRun], *details: str) -> StoryEvent:
-    """`title` is followed by the runs' targets. The event is at the first run, and links to it if it is the only one."""
+    """`title` is followed by the runs' targets. The event is at the first run, and links to a lone one."""
     runs = sorted(runs, key=lambda run: run.began_at)
     stacks = list(dict.fromkeys(run.stack for run in runs))
     environments = list(dict.fromkeys(run.environment for run in runs))
@@ -139,7 +139,10 @@ def _grant_events(failures: Sequence[tuple[RolloutRun, str]]) -> Iterator[StoryE
     """The waivers that were granted after a policy failed here, for that policy and target."""
     if not failures:
         return
-    since, failed = min(run.began_at for run, _ in failures), {(policy, run.stack, run.environment) for run, policy in failures}
+    since, failed = (
+        min(run.began_at for run, _ in failures),
+        {(policy, run.stack, run.environment) for run, policy in failures},
+    )
     granted = WaiverRow.objects.filter(expires_at__gt=since, granted_at__range=(since, since + _GRANTED_WITHIN))
     for waiver in granted.order_by("expires_at")[:_MAX_WAIVERS]:
         scope = [glob.lower() for glob in (waiver.policy, waiver.stack, waiver.environment)]
@@ -150,13 +153,12 @@ def _grant_events(failures: Sequence[tuple[RolloutRun, str]]) -> Iterator[StoryE
 
 def _review_events(of_runs: Iterable[str], heading: RolloutHeading) -> Iterator[StoryEvent]:
     """A person's decisions within one minute, on any number of plans, are one event."""
-    decided = [(datetime.fromisoformat(at), *rest) for at, *rest in (text.split(" ", 2) for text in of_runs)]
     reviews = _code_reviews(heading)
+    decided = [(review.at, str(review.decision), review.approver, _describe_review(review)) for review in reviews]
+    for time, decision, name in sorted(text.split(" ", 2) for text in of_runs):
+        decided.append((datetime.fromisoformat(time), decision, name, ""))
     first: dict[Hashable, StoryEvent] = {}
-    for at, decision, name, detail in [
-        *((review.at, str(review.decision), review.approver, _describe_review(review)) for review in reviews),
-        *((*decision, "") for decision in sorted(decided)),
-    ]:
+    for at, decision, name, detail in decided:
         title = f"{name}’s review was dismissed" if decision == "dismissed" else f"{name} {decision}"
         first.setdefault((at.replace(second=0, microsecond=0), title.lower()), StoryEvent(at, decision, title, detail))
     return iter(first.values())
@@ -186,7 +188,9 @@ def _waiver_events(runs: Mapping[str, RolloutRun]) -> Iterator[StoryEvent]:
         alike[waiver.policy, waiver.granted_by, waiver.reason].append(waiver)
     for (policy, granted_by, reason), waivers in alike.items():
         used_by = [run for waiver in waivers for run in users[waiver.id]]
-        event = _event("waived", f"The waiver of {policy} was used on", used_by, granted_by and f"by {granted_by}", reason)
+        event = _event(
+            "waived", f"The waiver of {policy} was used on", used_by, granted_by and f"by {granted_by}", reason
+        )
         yield replace(event, route="waiver", id=str(waivers[0].id))
 
 
@@ -208,8 +212,8 @@ def _exception_events(runs: Mapping[str, RolloutRun]) -> Iterator[StoryEvent]:
 
 
 def _rollback_events(reader: Principal, view: RolloutView) -> Iterator[StoryEvent]:
-    undone = {run.id: run for run in (*view.runs, *(progress.run for progress in view.targets))}
-    rollbacks = {rollback.id: undone[run] for run, rollback in view.history.rollbacks.items() if run in undone}
+    applies = (*view.runs, *(progress.run for progress in view.targets))
+    rollbacks = {rollback.id: run for run, rollback in view.rollout.rollbacks_of(applies, view.history)}
     groups = defaultdict(list)
     rows = readable(RunRow.objects.filter(in_array("id", rollbacks)), reader) if rollbacks else RunRow.objects.none()
     for rollback, began_at, intent in rows.values_list("id", "began_at", "intent"):

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import cached_property
 
 from django.db import connection
@@ -18,7 +18,7 @@ from ledger.stacks.targets import current_names
 MAX_ROLLOUTS = 200
 _MAX_RUNS_OF_TARGET = 200
 # How long before the merge of the target's newest code a pull request can have been last planned, and still be found.
-_LOOK_BACK = timedelta(days=90)
+_LOOK_BACK_DAYS = 90
 
 # The rollouts that changed something on a target, and were merged later than the newest code that it has. It finds too
 # many, and `Rollout.targets` decides. NULL compares as false, which leaves out those that are not merged.
@@ -37,7 +37,7 @@ _CANDIDATES = f"""
         SELECT rollout, min(code_at) AS code_at FROM has, LATERAL (
             SELECT rollout, merged_at FROM ledger_rolloutrun
             WHERE stack = has.stack AND environment = has.environment AND applied_code_at IS NULL
-                AND changes_something AND began_at > code_at - %s
+                AND changes_something AND began_at > code_at - interval '{_LOOK_BACK_DAYS} days'
             ORDER BY began_at DESC LIMIT {_MAX_RUNS_OF_TARGET}
         ) AS run
         WHERE merged_at IS NULL OR merged_at > code_at GROUP BY rollout
@@ -81,7 +81,7 @@ def find_unapplied(reader: Principal, stack: str | None = None) -> UnappliedChan
         )
     sql, parameters = targets.values_list("stack", "environment").query.sql_with_params()
     with connection.cursor() as cursor:
-        cursor.execute(_CANDIDATES.format(targets=sql), [*parameters, _LOOK_BACK])
+        cursor.execute(_CANDIDATES.format(targets=sql), parameters)
         ids = [rollout for (rollout,) in cursor.fetchall()]
     views = [
         replace(view, targets=unapplied)

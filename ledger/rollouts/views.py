@@ -8,14 +8,17 @@ from django.urls import path
 from django.utils import timezone
 from django.views.decorators.http import require_safe
 
+from infraledger.engine.cases import build_case
 from infraledger.query.grammar import QueryError
 from infraledger.records.values import ValueChange
+from infraledger.reports.rollout_runs import GATE
 from infraledger.reports.rollout_states import TargetState
 from ledger.accounts.permissions import Permission, requires
 from ledger.accounts.principals import Principal
+from ledger.projections.entry_store import DatabaseEntryStore
 from ledger.rollouts.changes import ChangeGroup, rollout_changes
 from ledger.rollouts.grid import grid_rows, ordered_environments, progress_by_environment
-from ledger.rollouts.queries import RolloutHeading, get_rollout, headings_of
+from ledger.rollouts.queries import RolloutHeading, RolloutView, get_rollout, headings_of
 from ledger.rollouts.search import search_rollouts
 from ledger.rollouts.story import rollout_story
 from ledger.runs.filter_links import HistoryFilters
@@ -77,6 +80,7 @@ def rollout(request: HttpRequest, id: UUID) -> HttpResponse:
         "view": view,
         "heading": heading,
         "filters": _runs_of(heading),
+        **_description(view, heading),
         "environments": progress_by_environment(view, environments),
         "columns": environments if len(environments) <= _MAX_COLUMNS else None,
         "state": state,
@@ -87,6 +91,18 @@ def rollout(request: HttpRequest, id: UUID) -> HttpResponse:
         "story": numbered_page(request, rollout_story(reader, view, heading), "story", _EVENTS_PER_PAGE),
     }
     return render_page(request, "rollouts/page.html", context)
+
+
+def _description(view: RolloutView, heading: RolloutHeading) -> dict[str, object]:
+    """The pull request's description and the tickets' links, from the evidence of the last run."""
+    store = DatabaseEntryStore()
+    for run in store.runs([run.id for run in view.runs if run.phase != GATE][-1:]):
+        case = build_case(store, run)
+        own = [pull_request for pull_request in case.evidence.pull_requests if pull_request.number == heading.number]
+        urls = {ticket.name: ticket.url for ticket in case.tickets}
+        names = filter(None, heading.ticket.split(", "))
+        return {"description": own and own[0].description, "tickets": [(name, urls.get(name, name)) for name in names]}
+    return {}
 
 
 def _runs_of(heading: RolloutHeading) -> HistoryFilters:

@@ -113,7 +113,7 @@ def _assess_run(store: DatabaseEntryStore, run: MergedRun) -> SubjectRows:
     rows = [
         *_history_rows(assessment, activities, notes, rolled_back_run_id(assessment.case, notes)),
         *run_waiver_rows(assessment),
-        *rollout_rows(assessment.case),
+        *rollout_rows(assessment.case, notes),
         *episode_rows(tracking, run),
         *finding_rows(run.id, run.record, findings, run.id),
     ]

@@ -182,10 +182,13 @@ def test_a_direct_commit_waits_only_on_the_default_branch(team):
 
 def test_a_closed_pull_request_awaits_nothing_until_it_is_reopened(team, ledger):
     ledger.rules(RULES)
+    bob = ledger.person("bob", "operator")
     team.plan()
     team.tell("closed")
     assert (team.rollout()["status"], team.state()) == ("closed", "planned: closed")
+    assert bob.get("/approvals/awaiting").json()["results"] == []
     team.tell("reopened")
+    assert len(bob.get("/approvals/awaiting").json()["results"]) == 1
     assert (team.rollout()["status"], team.state()) == ("open", "awaiting-approval")
 
 
@@ -198,6 +201,22 @@ def test_a_rollback_counts_once_it_has_succeeded_and_until_the_change_is_applied
     assert team.state() == "rolled-back"
     team.apply()
     assert team.state() == "applied"
+
+
+def test_a_revert_rolls_back_only_its_own_pull_request_and_where_it_never_arrived_too(team):
+    team.merge(7), team.merge(8), team.plan(7), team.merge(9)
+    team.apply(8, environment="dev", pull_requests=[team.pull_request(7), team.pull_request(8)])
+    revert = [team.pull_request(9) | {"description": "Reverts acme/infra#7"}]
+    team.apply(9, environment="dev", pull_requests=revert), team.plan(9, pull_requests=revert, changes=[])
+    assert team.states(7) == {"network dev": "rolled-back", "network prod": "rolled-back"}
+    assert (team.states(8), team.rollout(9)["state"]) == ({"network dev": "applied"}, "applied")
+
+
+def test_a_plan_that_named_only_its_commit_is_applied_although_the_forge_names_a_pull_request(team):
+    team.tell("merged")
+    code = {"pull_requests": [], "commit": commit("merge 7"), "ref": "main"}
+    team.plan(**code), team.apply(**code)
+    assert {found["pull_request"]: found["state"] for found in team.rollouts()} == {7: "applied", None: "applied"}
 
 
 def test_a_renamed_stack_is_one_target_and_a_retired_one_does_not_wait(team):

@@ -100,7 +100,7 @@ def test_the_story_runs_from_the_first_plan_to_the_rollback(team, ledger, viewer
 
 
 def test_a_record_s_text_stays_text(team, viewer):
-    named = {"number": 7, "title": MARKUP, "author": MARKUP, "url": "javascript:alert(1)"}
+    named = {"number": 7, "title": MARKUP, "author": MARKUP, "description": MARKUP, "url": "javascript:alert(1)"}
     team.plan(stack=MARKUP, pull_requests=[named], changes=[change(MARKUP)], policy_results=[failure(MARKUP)])
     for shown in (viewer.open("/rollouts"), page(viewer, team)):
         assert (MARKUP in shown.text, MARKUP in shown.html, "javascript:" in shown.html) == (True, False, False)
