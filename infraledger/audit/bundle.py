@@ -15,7 +15,7 @@ from infraledger.audit.compiler import Audit
 from infraledger.audit.cover import CONTROL_MAPPING, NEW_ORIGINS_README, new_origins
 from infraledger.audit.file_names import export_file_name
 from infraledger.audit.glossary import GLOSSARY
-from infraledger.audit.log import PinnedLog
+from infraledger.audit.log import CHECKSUM_BYTES, PinnedLog
 from infraledger.audit.progress import PROGRESS_EVERY, Progress, scale_progress
 from infraledger.audit.tables import AuditSheet, Table, sheet_to_text
 from infraledger.audit.verify_instructions import VerifierDetails, instructions_text
@@ -36,10 +36,11 @@ KEYS = "log/keys.json"
 ENVELOPES = "log/envelopes.jsonl"
 BODIES = "log/bodies.jsonl"
 CHECKSUMS = "log/envelope-checksums.txt"
+WINDOW = "log/window.json"  # only in format 2
 VERIFIER = "verifier.json"
 
 # A checkpoint's second line is a number, so a manifest and a checkpoint cannot be mistaken for each other.
-_HEADER = "infraledger bundle v1"
+_HEADERS = ("infraledger bundle v1", "infraledger bundle v2")
 _VERSION_LINE = re.compile(r"controls ([1-9][0-9]{0,8})")
 _FILE_LINE = re.compile(r"([0-9a-f]{64}) (0|[1-9][0-9]{0,17}) ([A-Za-z0-9][A-Za-z0-9./-]*)")
 
@@ -63,8 +64,8 @@ class Manifest:
     def read(cls, text: str) -> Manifest:
         header, second, *lines = [*text.split("\n"), ""]
         version, files = _VERSION_LINE.fullmatch(second), [_FILE_LINE.fullmatch(line) for line in lines if line]
-        if header != _HEADER:
-            raise VerificationError(f"It does not open with “{_HEADER}”, the one format that this version reads.")
+        if header not in _HEADERS:
+            raise VerificationError(f"It opens with none of “{'”, “'.join(_HEADERS)}”, which this version reads.")
         if not version or not all(files):
             raise VerificationError("It is malformed.")
         return cls(int(version[1]), {match[3]: FileDigest(match[1], int(match[2])) for match in files if match})
@@ -72,7 +73,7 @@ class Manifest:
     @property
     def text(self) -> str:
         files = (f"{digest.sha256} {digest.size} {name}" for name, digest in self.files.items())
-        return "\n".join([_HEADER, f"controls {self.controls}", *files, ""])
+        return "\n".join([_HEADERS[WINDOW in self.files], f"controls {self.controls}", *files, ""])
 
 
 def write_bundle(
@@ -107,11 +108,13 @@ def derived_files(audit: Audit, verifier: VerifierDetails) -> Iterator[BundleFil
     yield "cover.txt", [sheet_to_text(audit.cover)]
     yield "control-mapping.txt", [sheet_to_text(AuditSheet(audit.cover.title, audit.cover.subtitle, [CONTROL_MAPPING]))]
     yield "glossary.txt", [sheet_to_text(AuditSheet("Glossary", "The words of these reports", GLOSSARY))]
-    yield CHECKSUMS, (checksum_line(audit.log.raw(index).envelope) for index in range(audit.log.checkpoint.size))
+    yield CHECKSUMS, [audit.log.checksums.hex("\n", -CHECKSUM_BYTES).encode() + b"\n"]
+    if audit.log.window and audit.log.omitted:
+        yield WINDOW, [_pretty_json({"extended_to": audit.log.window.extensions})]
 
 
 def checksum_line(envelope: bytes) -> bytes:
-    return leaf_hash(envelope)[:4].hex().encode() + b"\n"
+    return leaf_hash(envelope)[:CHECKSUM_BYTES].hex().encode() + b"\n"
 
 
 def _change_id_lines(population: Table) -> Iterator[bytes]:

@@ -17,7 +17,7 @@ or a receipt that was kept, earlier, out of reach of whoever runs the ledger. Wi
 signing key could have signed another history. Read the period and the scope that it prints: it proves nothing beyond
 them, and nothing about what the ledger was never told.
 
-The rest of this page specifies format 1, so that you can write a verifier of your own.
+The rest of this page specifies formats 1 and 2, so that you can write a verifier of your own.
 
 ## Files
 
@@ -30,11 +30,12 @@ The rest of this page specifies format 1, so that you can write a verifier of yo
 | `control-mapping.txt` | Which reports are evidence for which controls |
 | `glossary.txt` | What the reports' words mean |
 | `verifier.json` | For `HOW-TO-VERIFY.txt`: the `ledger`'s address, the verifier's `sha256` and the `key` |
-| `parameters.json` | `since` (inclusive), `until` (exclusive), `query`, `sample_size` and `seed`, where given |
+| `parameters.json` | `since`, `until` (exclusive), `query`, `sample_size`, `seed` and `whole_history` |
 | `log/checkpoint` | The signed checkpoint |
 | `log/envelopes.jsonl` | Every envelope under it, in order, each followed by a line feed |
 | `log/envelope-checksums.txt` | The first 4 bytes of each leaf hash, in hex. They only locate an edit |
 | `log/bodies.jsonl` | `{"index", "salt", "body"}` for each body that is needed, by rising index |
+| `log/window.json` | Only in format 2: `{"extended_to": [index]}`. See section 4 |
 | `log/keys.json` | `{"changes": [{"handover"}]}`: a note for each change of the signing key |
 | `manifest` | A signed note that lists every other file |
 
@@ -59,8 +60,9 @@ key, and the new key. Both keys sign it. The handovers must form one chain that 
 or else by the newest key. Each handover under the checkpoint is the `handover` of the `key` entry whose index is its
 size, and has the root of the entries before that one.
 
-The manifest's text is `infraledger bundle v1`, then `controls VERSION`, then `SHA256 SIZE NAME` for each file. It is
-signed by the checkpoint's key or a later one. The zip must hold each of those files once, the manifest, and no more.
+The manifest's text is `infraledger bundle v1` or `v2`, then `controls VERSION`, then `SHA256 SIZE NAME` for each file.
+It is signed by the checkpoint's key or a later one. The zip must hold each of those files once, the manifest, and no
+more.
 
 ## 2. The tree
 
@@ -109,6 +111,21 @@ A body must be there, or be replaced by a redaction, if its envelope:
 5. is a `run` with the same `subject` as one that rule 4 takes.
 
 If an `is:` term of the query matches `rolled-back`, `cause` or `failure`, every body must be there.
+
+Otherwise, and unless `whole_history` is true, format 2 limits those rules to a window for the kinds `run`, `gate`,
+`attachment`, `values`, `approval`, `forge-pull-request`, `forge-deployment`, `outside-call` and `symptom`. A **series**
+is the entries with exactly the same `kind`, `phase`, `stack` and `environment`. An entry is **earlier** if its
+`received_at` is over 90 days before `since`, and **later** if both its times are 90 days or more after `until`. Of
+those kinds, the window holds:
+
+1. each entry that is neither earlier nor later;
+2. the last 12 earlier entries of each series;
+3. for each earlier entry in `extended_to`, the earlier entries of its series from it on, and for each later one, the
+   later entries of its series up to it; and
+4. each entry with the `subject` of one of those.
+
+The ledger lists in `extended_to` the distant entries that the controls read, so that the reports are those of the whole
+history. That list is the one thing that a verifier cannot derive. `whole_history` needs no such list.
 
 ## 5. The reports
 

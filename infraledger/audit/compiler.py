@@ -9,13 +9,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryFile
 
 from infraledger.audit.cover import CoverCounts, cover_sheet
-from infraledger.audit.entry_store import EntryCache, ScratchEntryStore, find_rollbacks_and_causes
+from infraledger.audit.entry_store import EntryCache, LookupListener, ScratchEntryStore, find_rollbacks_and_causes
 from infraledger.audit.evidence_sheets import Sampler
 from infraledger.audit.log import EntryBytes, PinnedLog
 from infraledger.audit.progress import PROGRESS_EVERY, Progress, scale_progress
@@ -28,12 +28,20 @@ from infraledger.audit.reports.waivers import WaiverReport, WaiverReportRow
 from infraledger.audit.scope import normalize_target
 from infraledger.audit.tables import AuditSheet, Table, cells_of
 from infraledger.audit.temporary_storage import ScratchFile, SortedRows, SortKey, scratch_database
+from infraledger.audit.window_check import StoredLog, WindowCheck
 from infraledger.controls.assessment import assess
 from infraledger.engine.break_glass import BreakGlassState, load_break_glass
-from infraledger.engine.drift.findings import episode_begun_by, finding_reopened_by
+from infraledger.engine.drift.checks import latest_check
+from infraledger.engine.drift.findings import (
+    drift_differences,
+    episode_begun_by,
+    finding_reopened_by,
+    first_check_of_episode,
+)
 from infraledger.engine.entry_store import MAX_TIME, MIN_TIME, EntryStore
 from infraledger.engine.index_keys import Target, plan_applies_key, subject_key
 from infraledger.engine.merged_runs import MergedRun, load_run
+from infraledger.engine.outside.sessions import call_time
 from infraledger.engine.stacks import find_retirement
 from infraledger.query.matcher import RollbacksAndCauses, RunMatcher
 from infraledger.records.audit_log_events import OutsideCall
@@ -43,11 +51,16 @@ from infraledger.records.exports import ExportParameters
 from infraledger.records.fields import Record
 from infraledger.records.runs import Phase, Run, Status
 
+# More than a manual session lasts, and than a drift check's start can differ from the time that it is indexed at.
+_MARGIN = timedelta(days=3)
+
 
 class ReportCompiler:
-    def __init__(self, log: PinnedLog, database: sqlite3.Connection, progress: Progress) -> None:
+    def __init__(
+        self, log: PinnedLog, database: sqlite3.Connection, progress: Progress, on_lookup: LookupListener | None
+    ) -> None:
         self.rows = {name: SortedRows(database, name) for name in REPORTS}
-        self._database = database
+        self._database, self._on_lookup = database, on_lookup
         self.counts, self.sample = CoverCounts(), Sampler(log.parameters)
         self._log, self._parameters, self._scope = log, log.parameters, log.selector.scope
         self._now = log.envelope(log.checkpoint.size - 1).received_at
@@ -56,6 +69,7 @@ class ReportCompiler:
         self._break_glass_runs: defaultdict[str, list[BreakGlassRun]] = defaultdict(list)
         self._break_glass_requests: list[BreakGlassState] = []
         self._days: set[str] = set()  # of outside calls
+        self._drift_starts: dict[Target, datetime] = {}
         self._checked: set[Target] = set()
         self._progress, self._steps = progress, count()
         self._all_steps = (3 if log.selector.needs_all_entries else 2) * sum(log.is_needed)
@@ -90,7 +104,9 @@ class ReportCompiler:
             else:
                 next(self._steps)
 
-        return ScratchEntryStore(self._database, self._cache, self._with_progress(indexes), note, shared), candidates
+        store = ScratchEntryStore(self._database, self._cache, self._with_progress(indexes), note, shared)
+        store.on_lookup = self._on_lookup
+        return store, candidates
 
     def _may_give_rows(self, record: Run, received_at: datetime) -> bool:
         """A drift episode may begin before the period. Any other run received before the period began before it."""
@@ -110,6 +126,8 @@ class ReportCompiler:
                 self._visit_other_entry(store, entry)
 
     def _visit_run(self, store: EntryStore, run: MergedRun) -> None:
+        if self._is_outside_any_episode(store, run):
+            return
         if not run.is_imported and (episode := episode_begun_by(store, run)):
             self._add_outside(outside_changes.drift_rows(store, episode, self._parameters))
         elif later := finding_reopened_by(store, run):
@@ -134,6 +152,20 @@ class ReportCompiler:
         ):
             self._add_run_rows(judged)
 
+    def _is_outside_any_episode(self, store: EntryStore, run: MergedRun) -> bool:
+        """Whether it is after the period, or before both the period and any drift that reaches into it."""
+        since, until = self._parameters.since, self._parameters.until
+        if not since or since - run.began_at <= _MARGIN:
+            return until is not None and run.began_at >= until
+        if run.record.phase is not Phase.DRIFT:
+            return True
+        if (target := Target.of(run.record)) not in self._drift_starts:
+            last = latest_check(store, target, since - _MARGIN)
+            if last and drift_differences(store, last):
+                last = first_check_of_episode(store, last)
+            self._drift_starts[target] = last.began_at if last else MIN_TIME
+        return run.began_at < self._drift_starts[target]
+
     def _add_run_rows(self, judged: JudgedRun) -> None:
         place = (judged.run.began_at, judged.run.entries[0].index)
         self._add("runs", place, [judged.row])
@@ -152,7 +184,7 @@ class ReportCompiler:
         self._add("administration", (entry.index,), self._administration.rows_of(entry))
         if not self._scope.may_overlap(entry.envelope.stack, entry.envelope.environment):
             return
-        if isinstance(entry.record, OutsideCall):
+        if any(self._is_near_period(call_time(call)) for call in of_kind(OutsideCall, [entry])):
             self._days.add(entry.subject)
         for grant in of_kind(WaiverGrant, [entry]):
             self._waivers.add_grant(store, grant)
@@ -163,6 +195,10 @@ class ReportCompiler:
                 _lacks_apply_record(store, gate) for gate in of_kind(GateDecision, [entry])
             )
 
+    def _is_near_period(self, time: datetime) -> bool:
+        since, until = self._parameters.since, self._parameters.until
+        return (not since or since - time <= _MARGIN) and (not until or time - until <= _MARGIN)
+
     def _add_manual_sessions(self, shared: ScratchEntryStore) -> None:
         """Break-glass requests for a single stack are not shared entries, so they are indexed again here."""
         store = ScratchEntryStore(
@@ -172,6 +208,7 @@ class ReportCompiler:
             lambda _: None,
             shared,
         )
+        store.on_lookup = self._on_lookup
         for day in sorted(self._days):
             self._cache.evict_if_full()
             self._add_outside(outside_changes.manual_session_rows(store, day, self._parameters, self._scope))
@@ -248,22 +285,36 @@ def derive_audit(
     checkpoint: str,
     progress: Progress = lambda _: None,
     scratch: Path | None = None,
+    stored: StoredLog | None = None,
 ) -> Iterator[Audit]:
     """`entries` are all that are under the checkpoint, in order, and are read once.
+
+    With `stored` they need no bodies, and only those near the period are read. The rows are the same either way: the
+    reports are compiled again, in a wider window, until no look-up would have found an entry outside it.
 
     Rows are stored in temporary files in `scratch` until the context exits. Raises `VerificationError`, naming the
     entry, if the log is damaged or a needed body is missing and not redacted (`MissingBodyError`).
     """
-    with TemporaryFile(dir=scratch) as file, scratch_database(scratch) as database:
-        log = PinnedLog(ScratchFile(file), parameters, checkpoint)
+    with TemporaryFile(dir=scratch) as file:
+        log = PinnedLog(ScratchFile(file), parameters, checkpoint, windowed=stored is not None)
         log.read(entries, scale_progress(progress, 0, 0.15))
-        yield compile_audit(log, database, scale_progress(progress, 0.15, 1))
+        for attempt in count(1):
+            if stored:
+                log.fetch_bodies(stored.bodies, scale_progress(progress, 0.15, 0.2))
+            check = WindowCheck(log, stored) if stored and log.omitted else None
+            with scratch_database(scratch) as database:
+                audit = compile_audit(log, database, scale_progress(progress, 0.2, 1), check and check.add)
+                if not (check and check.extend_window(attempt)):
+                    yield audit
+                    return
 
 
-def compile_audit(log: PinnedLog, database: sqlite3.Connection, progress: Progress) -> Audit:
+def compile_audit(
+    log: PinnedLog, database: sqlite3.Connection, progress: Progress, on_lookup: LookupListener | None = None
+) -> Audit:
     for missing in log.missing_bodies():
         raise missing
-    compiler = ReportCompiler(log, database, scale_progress(progress, 0, 0.95))
+    compiler = ReportCompiler(log, database, scale_progress(progress, 0, 0.95), on_lookup)
     compiler.compile()
     tables = {name: Table(REPORTS[name], rows.count, rows) for name, rows in compiler.rows.items()}
     cover = cover_sheet(log, tables, compiler.counts)

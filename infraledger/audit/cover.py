@@ -11,6 +11,7 @@ from hashlib import sha256
 from infraledger.audit.evidence_sheets import SAMPLING_METHOD, sampling_command
 from infraledger.audit.file_names import local_bound
 from infraledger.audit.glossary import VERDICT_LABELS
+from infraledger.audit.history_window import WINDOW
 from infraledger.audit.log import PinnedLog
 from infraledger.audit.reports.changes import JudgedRun, PopulationRow, Separation
 from infraledger.audit.reports.outside_changes import OutsideRowKind
@@ -24,7 +25,7 @@ from infraledger.records.administration import KeyChange, UncheckedRestore
 from infraledger.records.entries import Entry, EntrySource, of_kind
 from infraledger.records.exports import ExportParameters
 from infraledger.records.runs import Status
-from infraledger.records.verdicts import Verdict
+from infraledger.records.verdicts import Control, Verdict
 from infraledger.reports.spreadsheets import Cell
 
 BLOCKED_ATTEMPTS = (
@@ -46,7 +47,8 @@ _SEPARATIONS = {
 _GATE_ANSWERS = {
     "allowed": "Ran after the gate allowed them",
     "refused": "Ran although the gate refused them",
-    "not asked": "Ran without asking the gate",
+    "skipped": "Ran without the gate, which was required",
+    "not asked": "Ran without the gate, which was optional",
 }
 
 _CLAIMED_APPROVALS = "They count, but only a pipeline says that they were given."
@@ -105,7 +107,7 @@ class CoverCounts:
         self.claimed += row.source == EntrySource.CLAIMED
         self.imported += row.source == EntrySource.IMPORTED
         self.without_author += not row.authors
-        self.gates[row.gate] += 1
+        self.gates["skipped" if not change.run.gate and Control.GATE_BYPASSED in row.findings else row.gate] += 1
         self.late += change.run.is_late
         self.received_after += not parameters.period_contains(row.received_at)
         self.without_serials += change.run.ran and None in (reading.lineage, reading.before, reading.after)
@@ -258,6 +260,8 @@ def _unknowns_section(log: PinnedLog, counts: CoverCounts, changes: int) -> Sect
     last = log.envelope(log.checkpoint.size - 1).received_at
     sentences = ["The log proves what the ledger was told, and when. It does not prove that this was true, or all."]
     sentences += unfinished_period_warnings(log.parameters, last)
+    if log.parameters.since and log.parameters.since < (first := log.envelope(0).received_at):
+        sentences.append(f"The ledger was started on {format_utc(first)}, after the period began.")
     return Section("What the ledger cannot know", sentences, header=("What", "How many", "Meaning"), rows=rows)
 
 
@@ -297,9 +301,20 @@ def _checkpoint_section(log: PinnedLog) -> Section:
         ("First entry received", log.envelope(0).received_at),
         ("Last entry received", log.envelope(checkpoint.size - 1).received_at),
         ("Entries that the reports rest on", sum(log.is_needed)),
+        ("Evidence from outside the period", window_text(log.omitted)),
     ]
     sentence = "The reports come from these entries alone. The same parameters at this checkpoint give the same rows."
     return Section("Checkpoint", [sentence], facts)
+
+
+def window_text(omitted: int) -> str:
+    if not omitted:
+        return "all that could bear on it is included"
+    return (
+        f"all within {WINDOW.days} days of the period is included, and each stack's last runs before that. "
+        f"Only the ledger says that {omitted:,} more distant entries do not bear on it. An export with the whole "
+        "history includes them"
+    )
 
 
 def _files_section(tables: Mapping[str, Table]) -> Section:

@@ -25,6 +25,8 @@ from infraledger.reports.notes import notes_of, rolled_back_run_id
 _CACHED_BYTES = 4 * 1024 * 1024  # of JSON, in each generation. As records, it takes about five times that
 _ENTRY_OVERHEAD_BYTES = 400
 
+LookupListener = Callable[[IndexKey, Window], None]
+
 
 class EntryCache:
     """The entries that were read in the current generation and in the previous one."""
@@ -69,17 +71,23 @@ class ScratchEntryStore:
         self._cache, self._generation = cache, cache.generation
         self._found: dict[tuple[tuple[IndexKey, ...], Window], list[int]] = {}
         self.run_cache: dict[str, Any] | None = {}
+        self.on_lookup: LookupListener | None = None
 
     def find(self, *keys: IndexKey, window: Window = ALL_TIME) -> Sequence[Entry[Record]]:
         if self._generation != self._cache.generation:  # otherwise these would grow with the log
             self._generation, self._found, self.run_cache = self._cache.generation, {}, {}
         if (indexes := self._found.get((keys, window))) is None:
-            indexes = sorted({index for key in keys for _, index in self._index.find(key, window)})
+            indexes = sorted({index for key in keys for _, index in self._look_up(key, window)})
             self._found[keys, window] = indexes
         return [self._cache[index] for index in indexes]
 
     def positions(self, key: IndexKey, window: Window) -> Sequence[Position]:
-        return [(MIN_TIME + time * MICROSECOND, index) for time, index in sorted(self._index.find(key, window))]
+        return [(MIN_TIME + time * MICROSECOND, index) for time, index in sorted(self._look_up(key, window))]
+
+    def _look_up(self, key: IndexKey, window: Window) -> list[tuple[int, int]]:
+        if self.on_lookup:
+            self.on_lookup(key, window)
+        return self._index.find(key, window)
 
 
 def _index_rows(

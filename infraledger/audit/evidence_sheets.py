@@ -193,7 +193,14 @@ def _plan_match_sentence(case: RunCase, comparison: PlanComparison) -> str:
 def _policies_section(case: RunCase) -> Section:
     results = sorted((sourced.value for sourced in case.evidence.policy_results), key=lambda result: not result.failed)
     rows: list[ReportRow] = [
-        (result.engine, result.policy, str(result.outcome), result.count, result.resource, result.message)
+        (
+            result.engine,
+            result.policy or "not named",
+            str(result.outcome),
+            result.count,
+            result.resource or "",
+            result.message or "",
+        )
         for result in sorted(results, key=lambda result: result.outcome is PolicyOutcome.PASS)
     ]
     header = ("Tool", "Policy", "Outcome", "Count", "Resource", "Message")

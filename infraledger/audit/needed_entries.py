@@ -1,8 +1,8 @@
 """Selects the bodies that an export needs, from envelopes and the rules alone.
 
 Envelopes do not show which earlier entries a verdict depends on, and a verifier must not trust the server to choose
-them. So every body that could matter is required. Old bundles are verified by this rule too: bundle_readme.py states
-it changes only with the bundle's format.
+them. So every body that could matter is selected, and history_window.py then drops those far from the period. Old
+bundles are verified by this rule too: bundle_readme.py states it, and it changes only with the bundle's format.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cache
 from heapq import merge
 from itertools import chain
 
@@ -79,6 +80,13 @@ class NeededEntries:
             mask[index] = 1
         return mask
 
+    def within(self, mask: bytearray) -> NeededEntries:
+        def kept(indexes: Sequence[int]) -> Sequence[int]:
+            return array("I", filter(mask.__getitem__, indexes))
+
+        by_stack = {stack: kept(indexes) for stack, indexes in self.by_stack.items()}
+        return NeededEntries(kept(self.shared), by_stack, self.last_runs)
+
 
 class NeededEntrySelector:
     """Call `add` with every envelope, in order, and then `select`."""
@@ -89,6 +97,7 @@ class NeededEntrySelector:
         self.needs_all_entries = needs_rollbacks_and_causes(query)  # a rollback or an incident may name any run
         self._since, self._until = parameters.since or MIN_TIME, parameters.until or MAX_TIME
         self._shared = _index_array()
+        self._normalized = cache(normalize_target)
         self._targets: defaultdict[Target, _TargetEntries] = defaultdict(_TargetEntries)
 
     def add(self, envelope: Envelope) -> None:
@@ -96,9 +105,9 @@ class NeededEntrySelector:
         if target is None:
             self._shared.append(envelope.index)
         elif envelope.kind == "run":
-            self._add_run(envelope, target, self._targets[normalize_target(target)])
+            self._add_run(envelope, target, self._targets[self._normalized(target)])
         else:
-            self._targets[normalize_target(target)].others.append(envelope.index)
+            self._targets[self._normalized(target)].others.append(envelope.index)
 
     def select(self, versions: Sequence[Rules]) -> NeededEntries:
         in_scope = {name: entries for name, entries in self._targets.items() if self.scope.includes(name)}

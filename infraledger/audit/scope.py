@@ -59,6 +59,7 @@ def resolve_parameters(
     until: datetime | None = None,
     sample_size: int = 0,
     seed: str | None = None,
+    whole_history: bool = False,
 ) -> ExportParameters:
     """Moves the query's `since` and `until` terms into the period. Raises for an invalid query or parameter."""
     parsed = parse_query(query, now, zone)
@@ -75,6 +76,7 @@ def resolve_parameters(
         query=" ".join(format_term(term) for term in split_query(query) if term.key not in PERIOD_KEYS),
         sample_size=sample_size,
         seed=(seed or "").strip() or None,
+        whole_history=whole_history or None,
     )
     if errors := [FieldError(f"/{name}", detail) for name, detail in parameters.validation_errors()]:
         raise RecordError(errors)

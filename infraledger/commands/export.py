@@ -29,7 +29,18 @@ _EXAMPLES = """\
   infraledger export --query env:prod --since 90d --sample 25 --seed "Q1 audit" -o q1.pdf -o q1.xlsx -o q1.zip
   infraledger export --format bundle --query env:prod -o evidence.zip
   infraledger export --report violations -o violations.csv"""
-_REQUEST_FIELDS = ("format", "report", "query", "since", "until", "zone", "sample", "seed", "checkpoint")
+_REQUEST_FIELDS = (
+    "format",
+    "report",
+    "query",
+    "since",
+    "until",
+    "zone",
+    "sample",
+    "seed",
+    "checkpoint",
+    "whole_history",
+)
 _ENDINGS = {file_format.file_extension: str(file_format) for file_format in ExportFormat}
 _MAX_OUTAGE_SECONDS = 120  # an export survives a server restart, so the wait for it does too
 
@@ -96,6 +107,8 @@ def _parser() -> ArgumentParser:
     what.add_argument("--sample", metavar="N", help="how many changes get an evidence sheet")
     what.add_argument("--seed", metavar="TEXT", help="chooses the sample; the same seed chooses the same")
     what.add_argument("--checkpoint", metavar="SIZE", help="read only the log's first SIZE entries; by default all")
+    whole = "put the scope's evidence of any age in the bundle, and not only that near the period"
+    what.add_argument("--whole-history", action="store_true", help=whole)
     common_flags.add_server(parser, timeout=60)
     return parser
 
@@ -111,7 +124,9 @@ def _protect_negated_query(arguments: list[str]) -> list[str]:
 def _request(flags: Namespace) -> bytes:
     given = {name: getattr(flags, name) for name in _REQUEST_FIELDS if getattr(flags, name)}
     if flags.id and (others := [name for name in given if name not in ("format", "report")]):
-        raise BadInputError(f"--id fetches an export as it was requested, so it takes no --{others[0]}.")
+        raise BadInputError(
+            f"--id fetches an export as it was requested, so it takes no --{others[0].replace('_', '-')}."
+        )
     if flags.json and STANDARD_OUTPUT in flags.output:
         raise BadInputError("--json and -o - would both write to standard output. Name a file.")
     if len(flags.output) > 1:

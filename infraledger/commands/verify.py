@@ -12,7 +12,7 @@ from typing import IO
 from zipfile import ZipFile
 
 from infraledger.audit.bundle import MANIFEST
-from infraledger.audit.cover import exact_period_text
+from infraledger.audit.cover import exact_period_text, window_text
 from infraledger.audit.log import describe_entry
 from infraledger.audit.verify.bundles import verify_bundle
 from infraledger.audit.verify.receipts import ConsistencyProof, verify_receipt
@@ -144,6 +144,7 @@ def _facts_of_bundle(outcome: VerificationResult, parameters: ExportParameters) 
     if parameters.sample_size:
         yield "Sample", f"up to {parameters.sample_size:,}, from the seed “{parameters.seed}”"
     yield "Bodies", f"{outcome.bodies:,} checked, and {outcome.redacted:,} replaced by redactions"
+    yield "Other evidence", window_text(outcome.omitted)
 
 
 def _verified_fields(outcome: VerificationResult) -> JsonObject:
@@ -163,6 +164,7 @@ def _verified_fields(outcome: VerificationResult) -> JsonObject:
         "last_received_at": format_time(envelope.received_at),
         "bodies": outcome.bodies,
         "redacted": outcome.redacted,
+        "omitted": outcome.omitted,
         "controls": outcome.controls,
         "reports_compared": outcome.rows is not None,
         "changes": outcome.changes,

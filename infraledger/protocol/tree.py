@@ -51,6 +51,27 @@ class Frontier(NamedTuple):
         return Frontier(self.size + 1, (*hashes, completed[-1])), completed
 
 
+class TreeHasher:
+    """Hashes a whole log. It changes in place, and so makes no new Frontier for each leaf."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._hashes: list[bytes] = []
+
+    @property
+    def root(self) -> bytes:
+        return _fold_hashes(self._hashes)
+
+    def add(self, data: bytes) -> bytes:
+        """Returns the leaf's hash."""
+        leaf = node = leaf_hash(data)
+        carry, self.size = self.size, self.size + 1
+        while carry & 1:
+            node, carry = node_hash(self._hashes.pop(), node), carry >> 1
+        self._hashes.append(node)
+        return leaf
+
+
 def leaf_hash(data: bytes) -> bytes:
     return sha256(b"\x00" + data).digest()
 

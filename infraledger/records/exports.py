@@ -28,6 +28,7 @@ class ExportParameters(Record):
     query: str = optional(TEXT, "Without `since` and `until`, which have become the period.", default="")
     sample_size: int = optional(WHOLE_NUMBER, default=0)
     seed: str | None = optional(TEXT, "Chooses the sample.")
+    whole_history: bool | None = optional(BOOLEAN, "The bundle holds the scope's evidence of any age.")
     unknown: Mapping[str, Json] = unknown_fields()
 
     def period_contains(self, moment: datetime) -> bool:
@@ -84,6 +85,9 @@ class ExportRequest(Record):
     sample: int | None = optional(WHOLE_NUMBER, "How many changes get an evidence sheet. By default 25.")
     seed: str | None = optional(NAME, "Any text. It chooses the sample. By default it follows from the log.")
     checkpoint: int | None = optional(WHOLE_NUMBER, "Read only this many entries of the log. By default all.")
+    whole_history: bool | None = optional(
+        BOOLEAN, "Put the scope's evidence of any age in the bundle. The rows are the same."
+    )
     unknown: Mapping[str, Json] = unknown_fields()
 
 

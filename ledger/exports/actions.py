@@ -138,7 +138,16 @@ def _export_parameters(by: Principal, request: ExportRequest, report: str | None
         query = read_query(request.query, by, now, zone).text
         period = resolve_parameters(query, now, zone, since=since, until=until)
         seed = (request.seed or default_seed(log_size, period.until)) if size else None
-        return resolve_parameters(query, now, zone, since=since, until=until, sample_size=size, seed=seed)
+        return resolve_parameters(
+            query,
+            now,
+            zone,
+            since=since,
+            until=until,
+            sample_size=size,
+            seed=seed,
+            whole_history=bool(request.whole_history),
+        )
     except QueryError as error:
         raise _field_error("query", str(error)) from None
     except RecordError as error:

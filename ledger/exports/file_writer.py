@@ -1,7 +1,6 @@
 """Writes an export's files from the entries under its checkpoint, read in pages and outside any transaction."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -18,12 +17,12 @@ from infraledger.protocol import VerificationError
 from infraledger.protocol.tree import Frontier
 from infraledger.records.exports import ExportFormat
 from ledger.accounts.errors import RequestRefusedError
+from ledger.exports.database_log import DatabaseLog
 from ledger.exports.models import ExportJob
 from ledger.exports.queries import FileKind, RequestedExport, load_requested_exports
 from ledger.exports.summary import ExportSummary
 from ledger.integrity.key_history import key_changes
 from ledger.log.checkpoint_signer import CheckpointSigner, verified_head
-from ledger.log.entries import StoredEntry, pages_of_log
 from ledger.web.client_archive import zipapp_sha256
 
 # The time that each file takes to write, where deriving the reports takes 1.
@@ -48,9 +47,8 @@ def write_export(job: ExportJob, folder: Path, progress: Progress) -> WrittenExp
     ends = list(accumulate((_WRITING_COST[kind.format] for kind in kinds), initial=1.0))
     deriving, *writing = (scale_progress(progress, a / ends[-1], b / ends[-1]) for a, b in pairwise([0, *ends]))
     try:
-        with derive_audit(
-            _stored_entries(record.checkpoint), record.parameters, job.checkpoint, deriving, folder
-        ) as audit:
+        log = DatabaseLog(record.checkpoint)
+        with derive_audit(log.envelopes(), record.parameters, job.checkpoint, deriving, folder, log) as audit:
             signer, frontier = verified_head()
             for kind, file_progress in zip(kinds, writing, strict=True):
                 path = paths["" if kind == kinds[-1] else kind.key] = folder / kind.key
@@ -63,12 +61,6 @@ def write_export(job: ExportJob, folder: Path, progress: Progress) -> WrittenExp
         raise RequestRefusedError(f"{error} If it was redacted since, export at a later checkpoint.") from None
     except VerificationError as error:
         raise RequestRefusedError(f"The log is damaged. {error}") from None
-
-
-def _stored_entries(size: int) -> Iterator[StoredEntry]:
-    """Replaced bodies are blanked: the audit takes them from their redactions, if those are under the checkpoint."""
-    for page in pages_of_log(size):
-        yield from (entry if entry.redacted_by is None else replace(entry, body=b"") for entry in page)
 
 
 def _write_file(path: Path, kind: FileKind, export: RequestedExport, audit: Audit, progress: Progress) -> None:

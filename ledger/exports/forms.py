@@ -42,6 +42,7 @@ class ExportForm(RecordForm[ExportRequest]):
     sample = _number_field("Sample size", "Changes that get an evidence sheet.", min=0, max=MAX_SAMPLE_SIZE)
     seed = name_field("Seed", "Any words of your own, so that nobody could foresee the sample.", required=False)
     checkpoint = _number_field("Checkpoint", "Read only this many entries of the log. Empty means all.", min=1)
+    whole_history = forms.BooleanField(label="Include the whole history's evidence", required=False)
 
     def __init__(self, data: Any, reader: Principal, search: str) -> None:
         known = KnownNames(reader)
@@ -51,7 +52,7 @@ class ExportForm(RecordForm[ExportRequest]):
         add_target_pickers(self, known)
 
     def document(self) -> JsonObject:
-        fields, picked = super().document(), self.cleaned_data
+        picked, fields = self.cleaned_data, dict(self.cleaned_data)
         fields["query"] = with_picked(picked.get("query", ""), picked)
         if picked.get("period") and picked.get("zone"):
             today = timezone.localdate(timezone=ZoneInfo(picked["zone"]))

@@ -18,7 +18,7 @@ from infraledger.audit.compiler import Audit
 from infraledger.audit.cover import CONTROL_MAPPING
 from infraledger.audit.glossary import GLOSSARY
 from infraledger.audit.progress import Progress, scale_progress, table_with_progress
-from infraledger.audit.tables import NOT_RECORDED, Column, ColumnType, ReportDefinition, Section
+from infraledger.audit.tables import NOT_RECORDED, Column, ColumnType, ReportDefinition, Section, Table
 from infraledger.reports.spreadsheets import Cell
 from ledger.exports.columns import column_text
 from ledger.exports.queries import period_in_words, scope_in_words
@@ -170,7 +170,7 @@ def write_workbook(path: Path, audit: Audit, created: datetime, progress: Progre
         cover = (*audit.cover.sections, _sheet_guide(audit), CONTROL_MAPPING)
         book.page("Cover", _COVER_WIDTHS, _sheet_lines(audit.cover.title, subtitle, cover))
         book.page("Glossary", _GLOSSARY_WIDTHS, _sheet_lines("Glossary", "The words of these reports", GLOSSARY))
-        for table in audit.tables.values():
+        for table in _tables_in_order(audit):
             rows = table_with_progress(table, scale_progress(progress, done / total, (done + table.count) / total)).rows
             book.table(
                 table.report.title, dict(_heading(table.report, column) for column in table.report.columns), rows
@@ -179,8 +179,13 @@ def write_workbook(path: Path, audit: Audit, created: datetime, progress: Progre
         book.table("Columns", _COLUMNS_WIDTHS, _column_rows(audit))
 
 
+def _tables_in_order(audit: Audit) -> list[Table]:
+    """An auditor starts from the population, and could take the runs, which include plans, for it."""
+    return sorted(audit.tables.values(), key=lambda table: table.report.name == "runs")
+
+
 def _sheet_guide(audit: Audit) -> Section:
-    reports = [(table.report.title, table.report.description) for table in audit.tables.values()]
+    reports = [(table.report.title, table.report.description) for table in _tables_in_order(audit)]
     helps = [("Glossary", "What the reports' words mean."), ("Columns", "What each column of each sheet holds.")]
     return Section("The sheets", _HOW_TO_READ, [*reports, *helps])
 
@@ -192,7 +197,7 @@ def _heading(report: ReportDefinition, column: Column) -> tuple[str, int]:
 
 
 def _column_rows(audit: Audit) -> Iterator[Sequence[Cell]]:
-    for report in (table.report for table in audit.tables.values()):
+    for report in (table.report for table in _tables_in_order(audit)):
         for column in report.columns:
             yield report.title, _heading(report, column)[0], column_text(report.name, column.name).meaning, column.name
 

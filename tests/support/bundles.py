@@ -15,6 +15,7 @@ from infraledger.audit.verify.bundles import verify_bundle
 from infraledger.audit.verify.receipts import SavedCheckpoint
 from infraledger.audit.verify.trusted_keys import TrustedKeys
 from infraledger.audit.verify_instructions import VerifierDetails
+from infraledger.engine.entry_store import MemoryEntryStore
 from infraledger.protocol.checkpoints import Checkpoint, Receipt
 from infraledger.protocol.envelopes import body_hash
 from infraledger.protocol.handovers import Handover
@@ -79,7 +80,10 @@ class SignedHistory(MemoryLedger):
             self.stored[index] = RawEntry(self.stored[index].envelope)
 
     def audit(self, query="", **parameters):
-        return derive_audit(self.stored, resolve_parameters(query, self.now, **parameters), self.checkpoint)
+        envelopes = [RawEntry(entry.envelope) for entry in self.stored]
+        return derive_audit(
+            envelopes, resolve_parameters(query, self.now, **parameters), self.checkpoint, stored=StoredCopy(self)
+        )
 
     def report(self, name, query="", **parameters):
         with self.audit(query, **parameters) as audit:
@@ -105,6 +109,20 @@ class SignedHistory(MemoryLedger):
         where = {name: getattr(about, name, None) for name in ("stack", "environment", "phase")}
         envelope = replace(entry.envelope, body_hash=body_hash(salt, body), **where)
         self.stored.append(RawEntry(envelope.encode(), salt, body))
+
+
+class StoredCopy(MemoryEntryStore):
+    """A history's bodies and index, as the server gives them to an export."""
+
+    def __init__(self, history):
+        super().__init__(history.entries)
+        self._stored = history.stored
+
+    def bodies(self, indexes):
+        return [(index, *self._stored[index][1:]) for index in indexes]
+
+    def prefetch(self, keys):
+        pass
 
 
 def zipped(files):

@@ -8,8 +8,9 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import islice
 from posixpath import basename
 from typing import IO, Any
 
@@ -21,7 +22,7 @@ from infraledger.audit.verify.results import UnverifiableInputError, Verificatio
 from infraledger.protocol import VerificationError
 from infraledger.protocol.checkpoints import Checkpoint
 from infraledger.protocol.envelopes import Envelope
-from infraledger.protocol.tree import Frontier, leaf_hash
+from infraledger.protocol.tree import TreeHasher
 from infraledger.records.json_documents import count_json_values
 
 _CHUNK = 1 << 16
@@ -154,25 +155,31 @@ def _is_renamed(member: zipfile.ZipInfo, name: str) -> bool:
 def verify_envelopes(
     archive: BundleArchive, checkpoint: Checkpoint, sizes: Collection[int], progress: Progress
 ) -> dict[int, bytes]:
-    """Checks the envelopes against the checkpoint. Returns the roots at `sizes` and before each key change."""
-    frontier = Frontier()
-    roots = {0: frontier.root}
+    """Checks the envelopes against the checkpoint. Returns the roots at `sizes`."""
+    tree = TreeHasher()
+    roots = {0: tree.root}
+    with suppress(BundleFileError):  # it is raised again below, unless an earlier line is wrong
+        for line in islice(archive.lines(ENVELOPES, _MAX_ENVELOPE_LINE), checkpoint.size + 1):
+            tree.add(line)
+            if tree.size in sizes:
+                roots[tree.size] = tree.root
+            if tree.size % PROGRESS_EVERY == 0:
+                progress(min(1.0, tree.size / checkpoint.size))
+        if tree.size and (tree.size, tree.root) == checkpoint[1:]:
+            return roots
+    _raise_at_misplaced_envelope(archive, checkpoint.size)
+    _raise_at_altered_envelope(archive)
+    raise BundleFileError(ENVELOPES, "An envelope was altered: together they do not hash to the checkpoint's root.")
+
+
+def _raise_at_misplaced_envelope(archive: BundleArchive, size: int) -> None:
+    index = -1
     for index, line in enumerate(archive.lines(ENVELOPES, _MAX_ENVELOPE_LINE)):
-        if index >= checkpoint.size:
-            raise InvalidEntryError(index, f"It was added: the checkpoint has {checkpoint.size:,} entries.")
-        if read_envelope_at(index, line).kind == "key":
-            roots[index] = frontier.root
-        frontier, _ = frontier.extended(leaf_hash(line))
-        if frontier.size in sizes:
-            roots[frontier.size] = frontier.root
-        if index % PROGRESS_EVERY == 0:
-            progress(index / checkpoint.size)
-    if frontier.size < max(checkpoint.size, 1):
-        raise InvalidEntryError(frontier.size, f"It is missing: the checkpoint has {checkpoint.size:,} entries.")
-    if frontier.root != checkpoint.root:
-        _raise_at_altered_envelope(archive)
-        raise BundleFileError(ENVELOPES, "An envelope was altered: together they do not hash to the checkpoint's root.")
-    return roots
+        if index >= size:
+            raise InvalidEntryError(index, f"It was added: the checkpoint has {size:,} entries.")
+        read_envelope_at(index, line)
+    if index + 1 < max(size, 1):
+        raise InvalidEntryError(index + 1, f"It is missing: the checkpoint has {size:,} entries.")
 
 
 def _raise_at_altered_envelope(archive: BundleArchive) -> None:

@@ -19,6 +19,7 @@ from infraledger.audit.bundle import (
     MANIFEST,
     PARAMETERS,
     VERIFIER,
+    WINDOW,
     Manifest,
     derived_files,
     report_path,
@@ -93,9 +94,9 @@ class _BundleVerifier:
     def run(self, file: ScratchFile, database: sqlite3.Connection) -> None:
         note, checkpoint = self._open_checkpoint()
         with _errors_in_file(ENVELOPES):
-            sizes = {saved.stated_size for saved in self._saved}
+            sizes = {saved.stated_size for saved in self._saved} | {change.index for change in self._keys.handovers}
             roots = verify_envelopes(self._archive, checkpoint, sizes, scale_progress(self._progress, 0, 0.1))
-        log = PinnedLog(file, self._read_parameters(), note)
+        log = PinnedLog(file, self._read_parameters(), note, windowed=WINDOW in self._archive.members)
         self._compare_saved(checkpoint, roots)
         manifest, is_signed = self._open_manifest(checkpoint)
         if self._read_log(log, roots) and manifest.controls == CONTROLS_VERSION:
@@ -170,6 +171,8 @@ class _BundleVerifier:
         result, size = self._result, log.checkpoint.size
         with _errors_in_file(BODIES):
             log.read(read_entries(self._archive, size, result), scale_progress(self._progress, 0.1, 0.25))
+            if log.window:
+                log.extend_window(self._read_extensions(size))
             result.scope, result.envelope = str(log.selector.scope), log.envelope(size - 1)
             result.notes += unfinished_period_warnings(log.parameters, result.envelope.received_at)
             altered, is_whole = {failure.entry for failure in result.failures}, True
@@ -180,10 +183,20 @@ class _BundleVerifier:
                 if result.is_at_failure_limit:
                     break
             if is_whole:
-                verify_key_entries(self._keys, [log.entry_and_size(0)[0], *log.entries_of("key")], roots.__getitem__)
+                verify_key_entries(
+                    self._keys, [log.entry_and_size(0)[0], *log.entries_of("key")], lambda index: roots.get(index, b"")
+                )
                 result.notes += map(unchecked_restore_warning, unchecked_restores(log))
+                result.omitted = log.omitted
                 result.redacted = sum(index in log.replacements for index in range(size) if log.is_needed[index])
         return is_whole
+
+    def _read_extensions(self, size: int) -> list[int]:
+        with suppress(ValueError, KeyError, TypeError, RecursionError):
+            indexes = list(json.loads(self._text(WINDOW))["extended_to"])
+            if all(type(index) is int and 0 <= index < size for index in indexes):
+                return indexes
+        raise BundleFileError(WINDOW, "It is not a list of entries.")
 
     def _compare_reports(self, log: PinnedLog, database: sqlite3.Connection) -> None:
         with _errors_in_file(VERIFIER):

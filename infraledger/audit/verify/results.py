@@ -49,6 +49,7 @@ class VerificationResult:
     scope: str | None = None
     bodies: int = 0
     redacted: int = 0
+    omitted: int = 0  # bodies that are outside the history window
     controls: int | None = None
     rows: dict[str, int] | None = None  # row counts by report, once compared
     changes: int | None = None  # the population's rows that are not blocked attempts

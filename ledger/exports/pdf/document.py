@@ -158,7 +158,7 @@ def _body_blocks(audit: Audit) -> Iterator[Block]:
     ]
     yield blocks.table({"Report": 3, "Rows": 1, "What it holds": 8}, reports)
     yield blocks.paragraph(StyledText(_HOW_TO_READ, "muted"))
-    yield blocks.heading(CONTROL_MAPPING.title)
+    yield blocks.heading(CONTROL_MAPPING.title, new_page=True)
     yield from section_blocks(CONTROL_MAPPING, titled=False)
     yield blocks.heading("Basis and limits", new_page=True)
     for section in audit.cover.sections:

@@ -73,7 +73,7 @@ def test_a_blocked_attempt_is_a_row_and_is_neither_counted_nor_sampled(log):
         "Findings on those changes": 3,
         "Separation of duties unknown": 2,
         "Ran although the gate refused them": 1,
-        "Ran without asking the gate": 1,
+        "Ran without the gate, which was optional": 1,
         "Blocked attempts, which are not changes": 1,
     }
 

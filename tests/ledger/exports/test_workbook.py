@@ -44,7 +44,8 @@ def column(sheet, letter="A"):
 def test_the_workbook_has_a_cover_and_a_sheet_for_each_report(ci, exporter):
     run = ci.record(started_at="2026-03-02T11:04:11+01:00", intent="=1+1")
     book = load_workbook(BytesIO(exporter.file(exporter.ask(format="xlsx", query="env:prod"))))
-    assert book.sheetnames == ["Cover", "Glossary", *(report.title for report in REPORTS.values()), "Columns"]
+    runs, *others = (report.title for report in REPORTS.values())
+    assert book.sheetnames == ["Cover", "Glossary", *others, runs, "Columns"]
     for report in REPORTS.values():
         headings = next(book[report.title].values)
         assert (len(headings), [heading for heading in headings if "_" in heading]) == (len(report.columns), [])
