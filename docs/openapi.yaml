@@ -1101,6 +1101,10 @@ paths:
                             seed:
                               type: string
                               description: Chooses the sample.
+                            whole_history:
+                              type: boolean
+                              description: The bundle holds the scope's evidence of
+                                any age.
                           required: []
                         state:
                           type: string
@@ -1271,6 +1275,10 @@ paths:
                   minimum: 0
                   description: Read only this many entries of the log. By default
                     all.
+                whole_history:
+                  type: boolean
+                  description: Put the scope's evidence of any age in the bundle.
+                    The rows are the same.
               required: []
       security:
       - token: []
@@ -1360,6 +1368,10 @@ paths:
                         seed:
                           type: string
                           description: Chooses the sample.
+                        whole_history:
+                          type: boolean
+                          description: The bundle holds the scope's evidence of any
+                            age.
                       required: []
                     state:
                       type: string
@@ -1571,6 +1583,10 @@ paths:
                       seed:
                         type: string
                         description: Chooses the sample.
+                      whole_history:
+                        type: boolean
+                        description: The bundle holds the scope's evidence of any
+                          age.
                     required: []
                   state:
                     type: string
@@ -1855,6 +1871,10 @@ paths:
                         seed:
                           type: string
                           description: Chooses the sample.
+                        whole_history:
+                          type: boolean
+                          description: The bundle holds the scope's evidence of any
+                            age.
                       required: []
                     state:
                       type: string
