@@ -19,7 +19,6 @@ from ledger.api.authentication import caller
 from ledger.api.schema import response_schemas
 from ledger.api.views import ApiView, absolute_url, body_record
 from ledger.forges.lookup_queue import QueuedLookup, enqueue_lookups
-from ledger.projections.cursor import require_projections
 from ledger.pull_requests.comment_job import commenting_sender
 from ledger.pull_requests.comment_queue import CommentUpdate, enqueue_updates
 from ledger.pull_requests.queries import check_pull_request
@@ -43,7 +42,6 @@ class CommentView(ApiView):
         # One repository is often reached under several hosts.
         if proven and proven.lower().partition("/")[2] != asked.repository.partition("/")[2]:
             raise ForbiddenError(f"This job is of {quoted(proven)}, and may not ask about another repository.")
-        require_projections()
         check = check_pull_request(reader, asked, timezone.now())
         response = render_comment(check, reader.reaches, absolute_url(request, "/"))
         if commenting_sender(asked.repository):  # the job may have been started by a review whose webhook was missed
