@@ -41,6 +41,10 @@ class QueryTerm:
         """For something that has exactly one value for this key."""
         return any(globs.matches(glob, text.lower()) for glob in self.values) != self.negated
 
+    def may_match(self, glob: str) -> bool:
+        """Whether it matches some text that this lower-case glob does."""
+        return self.matches(glob) if self.negated else any(globs.overlap(value, glob) for value in self.values)
+
 
 @dataclass(frozen=True)
 class Period:

@@ -1,13 +1,23 @@
 """Reads a query that a person typed. Every page, route, export and alert rule starts here."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from functools import cached_property
 
 from django.utils import timezone
 
-from infraledger.query.grammar import MAX_VALUES, Query, QueryTerm, format_query, format_term, parse_query, split_query
+from infraledger.engine.message_formatting import join_names
+from infraledger.query.grammar import (
+    MAX_VALUES,
+    Query,
+    QueryError,
+    QueryTerm,
+    format_query,
+    format_term,
+    parse_query,
+    split_query,
+)
 from infraledger.query.plain_input import rewrite_plain_input, without_brackets
 from infraledger.query.query_keys import FREE_TEXT, KEYS, TARGET_KEYS
 from infraledger.query.search_terms import term_globs
@@ -22,6 +32,7 @@ from ledger.stacks.known_names import KnownNames
 
 _NAME_KEYS = ("env", "stack", "person")  # a word that is more than one of these is the first
 _MAX_MOVED_ADDRESSES = 50
+_TOO_MANY_MOVES = "Too many of these resources were moved to follow them all. Name a stack, or fewer resources."
 
 
 @dataclass(frozen=True)
@@ -30,7 +41,7 @@ class TypedQuery:
     terms: tuple[QueryTerm, ...]  # as they were read, with `since` and `until` among them
     query: Query
     reader: Principal
-    omits_moves: bool
+    limits: tuple[str, ...] = ()  # what of it could not be searched for
 
     @property
     def text(self) -> str:
@@ -54,8 +65,7 @@ class TypedQuery:
     @cached_property
     def warnings(self) -> list[str]:
         """Why it may match less than was meant."""
-        moves = ["Too many of these resources were moved to follow them all. Name a stack, or fewer resources."]
-        return [*contradictions(self.query), *self._unknown_names(), *(moves if self.omits_moves else [])]
+        return [*contradictions(self.query), *self._unknown_names(), *self.limits]
 
     @property
     def response_fields(self) -> JsonObject:
@@ -74,11 +84,23 @@ class TypedQuery:
 
 def read_query(typed: str, reader: Principal, now: datetime | None = None, zone: tzinfo | None = None) -> TypedQuery:
     """Raises QueryError. Times are in the page's zone unless `zone` is given, and the API's is UTC."""
-    plain = rewrite_plain_input(typed, lambda words: _keys_of_names(words, reader))
+    plain = rewrite_plain_input(typed, lambda words: _keys_of_names(words, reader, _NAME_KEYS))
     room = min(_MAX_MOVED_ADDRESSES, MAX_VALUES - sum(len(term.values) for term in plain))
     terms, omits_moves = with_moved_addresses(plain, reader, max(room, 0))
     query = parse_query(format_query(terms), now or timezone.now(), zone or timezone.get_current_timezone())
-    return TypedQuery(typed.strip(), tuple(terms), query, reader, omits_moves)
+    return TypedQuery(typed.strip(), tuple(terms), query, reader, (_TOO_MANY_MOVES,) if omits_moves else ())
+
+
+def read_list_filter(typed: str, reader: Principal, keys: Sequence[str] = tuple(TARGET_KEYS)) -> TypedQuery:
+    """For a list of something other than runs, which takes words and these keys. Anything else is searched as text."""
+    name_keys = [key for key in _NAME_KEYS if key in keys]
+    try:
+        terms = tuple(rewrite_plain_input(typed, lambda words: _keys_of_names(words, reader, name_keys)))
+        if any(term.key not in (FREE_TEXT, *keys) for term in terms):
+            raise QueryError(f"This list takes words, and the keys {join_names(keys, limit=len(keys))}.")
+        return TypedQuery(typed.strip(), terms, parse_query(format_query(terms), timezone.now()), reader)
+    except QueryError as error:
+        return TypedQuery("", (), Query((QueryTerm(FREE_TEXT, (typed.strip().lower(),)),)), reader, (str(error),))
 
 
 def contradictions(query: Query) -> Iterator[str]:
@@ -93,11 +115,11 @@ def contradictions(query: Query) -> Iterator[str]:
             yield f"No run can match {quoted(format_query(terms))}.{advice}"
 
 
-def _keys_of_names(words: Collection[str], reader: Principal) -> dict[str, str]:
-    found = _stored_names([(key, word) for key in _NAME_KEYS for word in words])
+def _keys_of_names(words: Collection[str], reader: Principal, keys: Sequence[str]) -> dict[str, str]:
+    found = _stored_names([(key, word) for key in keys for word in words])
     if reader.is_scoped:  # it must not learn of a name outside its scope
         found = {(key, word) for key, word in found if search_runs(Query((QueryTerm(key, (word,)),)), reader).exists()}
-    return {word: key for key in reversed(_NAME_KEYS) for word in words if (key, word) in found}
+    return {word: key for key in reversed(keys) for word in words if (key, word) in found}
 
 
 def _stored_names(names: Collection[tuple[str, str]]) -> set[tuple[str, str]]:

@@ -4,14 +4,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Subquery
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Subquery, TextField, Value
+from django.db.models.functions import Coalesce
 
 from infraledger.engine.index_keys import Target
-from infraledger.query.grammar import Query
+from infraledger.query.grammar import Query, QueryTerm
+from infraledger.query.query_keys import TARGET_KEYS
 from infraledger.query.search_terms import term_text
 from infraledger.records.runs import Phase, Status
 from ledger.accounts.principals import Principal
-from ledger.accounts.scope import matches_glob, readable
+from ledger.accounts.scope import matches_any_glob, readable
 from ledger.db.columns import hash64, storable
 from ledger.findings.models import FindingRow
 from ledger.findings.queries import findings_matching
@@ -53,15 +55,27 @@ class TargetStatus:
         return "not recorded" if all(count is None for count in found) else "no drift"
 
 
-def targets_like(reader: Principal, words: Sequence[str]) -> QuerySet[TargetRow]:
-    """Each word is a glob for, or a part of, the stack, the environment or the repository of the last apply."""
+def targets_like(reader: Principal, terms: Sequence[QueryTerm]) -> QuerySet[TargetRow]:
+    """A word with no key is a glob for, or a part of, the stack, the environment or the last apply's repository."""
     applies = RunRow.objects.filter(phase=Phase.APPLY, status=Status.SUCCEEDED, **_SAME_TARGET).order_by("-began_at")
-    targets = readable(TargetRow.objects.alias(repository=Subquery(applies.values("repository")[:1])), reader)
-    for glob in (word if "*" in word else f"*{word}*" for word in words):
-        targets = targets.filter(
-            matches_glob("stack", glob) | matches_glob("environment", glob) | matches_glob("repository", glob)
-        )
-    return targets.order_by("stack", "environment")
+    repository = Coalesce(Subquery(applies.values("repository")[:1]), Value(""), output_field=TextField())
+    targets = readable(TargetRow.objects.alias(repository=repository), reader)
+    return targets.filter(target_condition(terms)).order_by("stack", "environment")
+
+
+def target_condition(terms: Sequence[QueryTerm]) -> Q:
+    """For any table with a `stack`, an `environment` and a `repository`."""
+    conditions = []
+    for term in terms:
+        columns = [TARGET_KEYS[term.key]] if term.key else ["stack", "environment", "repository"]
+        found = Q(*(matches_any_glob(column, name_globs(term)) for column in columns), _connector=Q.OR)
+        conditions.append(~found if term.negated else found)
+    return Q(*conditions)
+
+
+def name_globs(term: QueryTerm) -> list[str]:
+    """A word with no key and no `*` may be any part of a name."""
+    return [value if term.key or "*" in value else f"*{value}*" for value in term.values]
 
 
 def is_drifting() -> Q:

@@ -9,12 +9,14 @@ from django.db.models import Exists, OuterRef, Q, Subquery
 from infraledger.engine.expected_targets import GRACE_PERIOD
 from infraledger.engine.index_keys import Target, stack_changes_key
 from infraledger.engine.stacks import find_retirement
+from infraledger.query.grammar import QueryTerm
 from infraledger.records.runs import Phase
 from ledger.accounts.principals import Principal
-from ledger.accounts.scope import matches_glob, readable
+from ledger.accounts.scope import readable
 from ledger.projections.entry_store import DatabaseEntryStore
 from ledger.runs.models import RunRow
 from ledger.stacks.models import ExpectedRunRow, ExpectedTargetRow, TargetRow
+from ledger.stacks.queries import target_condition
 
 _SAME_TARGET = {"stack": OuterRef("stack"), "environment": OuterRef("environment")}
 
@@ -29,7 +31,7 @@ class SilentTarget(NamedTuple):
     commit: str | None
 
 
-def silent_targets(reader: Principal, words: Sequence[str], now: datetime) -> list[SilentTarget]:
+def silent_targets(reader: Principal, terms: Sequence[QueryTerm], now: datetime) -> list[SilentTarget]:
     """Those with no run at all, or with no plan or apply since a commit changed them. Sorted by name."""
     changes = ExpectedRunRow.objects.filter(at__lte=now - GRACE_PERIOD, **_SAME_TARGET).order_by("-index")
     runs = RunRow.objects.filter(phase__in=[Phase.PLAN, Phase.APPLY], **_SAME_TARGET)
@@ -42,11 +44,7 @@ def silent_targets(reader: Principal, words: Sequence[str], now: datetime) -> li
         changed_at=Subquery(changes.values("at")[:1]),
         commit=Subquery(changes.values("commit")[:1]),
     )
-    for glob in (word if "*" in word else f"*{word}*" for word in words):
-        rows = rows.filter(
-            matches_glob("stack", glob) | matches_glob("environment", glob) | matches_glob("repository", glob)
-        )
-    rows = rows.filter(Q(has_runs=False) | (Q(changed_at__isnull=False) & ~Exists(since)))
+    rows = rows.filter(target_condition(terms), Q(has_runs=False) | (Q(changed_at__isnull=False) & ~Exists(since)))
     found = rows.order_by("stack", "environment", "repository").values_list(*SilentTarget._fields)
     silent = {Target(*row[:2]): SilentTarget(*row) for row in found}
     store = DatabaseEntryStore()

@@ -1,8 +1,9 @@
 """The pages of targets, stacks, drift, states and promotion."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
+from itertools import chain
 
 from django.contrib import messages
 from django.db.models import Count, Exists, OuterRef, Q
@@ -15,6 +16,7 @@ from django.views.decorators.http import require_safe
 from infraledger.engine.approval_tallies import changed_something
 from infraledger.engine.evidence import Evidence
 from infraledger.engine.index_keys import Target
+from infraledger.query.grammar import QueryTerm
 from infraledger.records import globs
 from infraledger.records.decisions import StackChange, StackEvent, StateAssignment
 from infraledger.records.errors import quoted
@@ -23,28 +25,30 @@ from infraledger.records.runs import Phase
 from ledger.accounts.errors import NotFoundError
 from ledger.accounts.permissions import Permission, requires
 from ledger.accounts.principals import Principal
-from ledger.accounts.scope import matches_glob
 from ledger.db.columns import storable
 from ledger.db.expressions import in_targets
 from ledger.db.paging import keyset_page
 from ledger.outside_changes.queries import sessions_matched_to
 from ledger.rollouts.unapplied import UnappliedChanges, find_unapplied
 from ledger.runs.filter_links import HistoryFilters
+from ledger.runs.typed_queries import read_list_filter
 from ledger.stacks.actions import assign_state, change_stack
 from ledger.stacks.dependencies import Neighbour, dependency_graph_at, downstream_at, neighbours
 from ledger.stacks.drift import drift_check_statuses, episodes_with_values, visible_episodes
+from ledger.stacks.models import TargetRow
 from ledger.stacks.promotion import PromotedStack, StackDeployment, promotion_board
 from ledger.stacks.queries import (
     TargetStatus,
     has_findings,
     is_drifting,
+    name_globs,
     open_findings_of_stacks,
     runs_of_stack,
     target_statuses,
     targets_like,
 )
 from ledger.stacks.silent_targets import silent_targets
-from ledger.stacks.targets import StackLineage, known_environments, retired_targets, stacks_in_use, visible_state_owners
+from ledger.stacks.targets import known_environments, retired_targets, stacks_in_use, visible_state_owners
 from ledger.web.forms import (
     RecordForm,
     errors_shown_in,
@@ -63,7 +67,6 @@ MAX_COLUMNS = 5  # with more environments than this, each stack lists its own
 _RECENT_ROWS = 10
 _UNAPPLIED_PER_PAGE = 5
 _MAX_EPISODES = 5
-_MAX_WORDS = 10
 _LABELS = {
     "in-use": "In use",
     "findings": "With open findings",
@@ -86,17 +89,19 @@ _NEEDS_ESCAPE = re.compile(r"[~\x00-\x1f]|(?<![^/])\.(?=\.?(?:/|\Z))|(?<![^/])/|
 def stacks(request: HttpRequest) -> HttpResponse:
     reader, now, query = current_principal(request), timezone.now(), request.GET.get("q", "")
     show = asked if (asked := request.GET.get("show", "")) in _LABELS else "in-use"
-    targets, unapplied = targets_like(reader, search_words(query)), find_unapplied(reader)
+    read = read_list_filter(query, reader)
+    targets, unapplied = targets_like(reader, read.query.terms), find_unapplied(reader)
     conditions = _conditions(reader, unapplied, now)
     counts = targets.aggregate(**{name: Count("pk", filter=condition) for name, condition in conditions.items()})
     found = numbered_page(request, targets.filter(conditions[show]), "targets")
     context = {
         "query": query,
+        "read": read,
         "show": show,
         "choices": [(name, label, counts[name]) for name, label in _LABELS.items()],
         "has_any": any(counts.values()),
         "page": found,
-        "silent": numbered_page(request, silent_targets(reader, search_words(query), now), "silent", _RECENT_ROWS),
+        "silent": numbered_page(request, silent_targets(reader, read.query.terms, now), "silent", _RECENT_ROWS),
         "statuses": target_statuses(reader, list(found.rows), now),
     }
     return render_page(request, "stacks/list.html", context | _unapplied_context(request, unapplied))
@@ -126,10 +131,6 @@ def stack(request: HttpRequest, name: str) -> HttpResponse:
     }
     context |= _unapplied_context(request, find_unapplied(reader, name))
     return render_page(request, "stacks/page.html", context | _dependencies_context(request, environments, now))
-
-
-def search_words(query: str) -> list[str]:
-    return query.split()[:_MAX_WORDS]
 
 
 def _unapplied_context(request: HttpRequest, unapplied: UnappliedChanges) -> dict[str, object]:
@@ -169,7 +170,8 @@ def _dependencies_context(request: HttpRequest, environments: list[TargetStatus]
 @require_safe
 def drift(request: HttpRequest) -> HttpResponse:
     reader, query, cursor = current_principal(request), request.GET.get("q", ""), request.GET.get("cursor")
-    targets, rows = targets_like(reader, search_words(query)), visible_episodes(reader)
+    read = read_list_filter(query, reader)
+    targets, rows = targets_like(reader, read.query.terms), visible_episodes(reader)
     if query:
         rows = rows.filter(Exists(targets.filter(stack=OuterRef("stack"), environment=OuterRef("environment"))))
     still_open = numbered_page(request, rows.filter(ended_at=None).reverse(), "open", DRIFT_PAGE_SIZE)
@@ -184,6 +186,7 @@ def drift(request: HttpRequest) -> HttpResponse:
     )
     context = {
         "query": query,
+        "read": read,
         "open_page": still_open,
         "open": episodes_with_values(reader, list(still_open.rows)),
         "found": ended,
@@ -266,15 +269,14 @@ class RenameStackForm(RetireStackForm):
 def promotion(request: HttpRequest) -> HttpResponse:
     query = request.GET.get("q", "").strip()
     state = next((name for name in ("waiting", "retired") if name == request.GET.get("state")), "all")
-    glob = query.lower() if "*" in query else f"*{query.lower()}*"
+    read = read_list_filter(query, current_principal(request))
     if state == "retired":
-        retired = retired_targets(current_principal(request)).filter(
-            matches_glob("stack", glob) | matches_glob("renamed_to", glob)
-        )
+        targets = retired_targets(read.reader)
+        retired = [target for target in targets if _names_match(read.query.terms, target.renamed_to, [target])]
         listed: dict[str, object] = {"page": numbered_page(request, retired, "stacks", STACKS_PER_PAGE)}
     else:
-        listed = _board_context(request, glob, timezone.now(), only_waiting=state == "waiting")
-    return render_page(request, "stacks/promotion/page.html", {"query": query, "state": state} | listed)
+        listed = _board_context(request, read.query.terms, timezone.now(), only_waiting=state == "waiting")
+    return render_page(request, "stacks/promotion/page.html", {"query": query, "read": read, "state": state} | listed)
 
 
 @requires(Permission.DECIDE)
@@ -289,10 +291,14 @@ def rename(request: HttpRequest) -> HttpResponse:
     return _change_page(request, RenameStackForm)
 
 
-def _board_context(request: HttpRequest, glob: str, now: datetime, *, only_waiting: bool) -> dict[str, object]:
+def _board_context(
+    request: HttpRequest, terms: Sequence[QueryTerm], now: datetime, *, only_waiting: bool
+) -> dict[str, object]:
     reader = current_principal(request)
     stacks = {
-        name: lineage for name, lineage in stacks_in_use(reader).items() if _any_name_matches(glob, name, lineage)
+        name: lineage
+        for name, lineage in stacks_in_use(reader).items()
+        if _names_match(terms, name, [*chain(*lineage.values())])
     }
     if only_waiting:
         found = promotion_board(reader, stacks, now)
@@ -308,9 +314,15 @@ def _board_context(request: HttpRequest, glob: str, now: datetime, *, only_waiti
     return {"page": shown, "columns": columns, "rows": rows, "filters": HistoryFilters()}
 
 
-def _any_name_matches(glob: str, name: str, lineage: StackLineage) -> bool:
-    names = {name, *(target.stack for targets in lineage.values() for target in targets)}
-    return any(globs.matches(glob, known_name.lower()) for known_name in names)
+def _names_match(terms: Sequence[QueryTerm], name: str, targets: Sequence[TargetRow]) -> bool:
+    """A stack is found by its current name, its former ones, and the environments that it is in."""
+    environments, stacks = {target.environment for target in targets}, {name, *(target.stack for target in targets)}
+
+    def has(term: QueryTerm) -> bool:
+        names = environments if term.key == "env" else stacks
+        return any(globs.matches(glob, own.lower()) for glob in name_globs(term) for own in names)
+
+    return all(has(term) != term.negated for term in terms)
 
 
 def _cells(stack: PromotedStack, environments: list[str], *, aligned: bool) -> Iterator[StackDeployment | None]:

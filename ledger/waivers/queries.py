@@ -22,12 +22,14 @@ from infraledger.engine.waivers import (
     waiver_matches,
     why_terms_are_invalid,
 )
+from infraledger.query.grammar import Query, QueryTerm
+from infraledger.query.query_keys import TARGET_KEYS
 from infraledger.records.decisions import WaiverGrant
 from infraledger.records.entries import EntrySource
 from infraledger.records.run_review import PolicyResult, Waiver
 from infraledger.records.runs import Phase
 from ledger.accounts.principals import Principal
-from ledger.accounts.scope import get_by_id_prefix, matches_glob, readable
+from ledger.accounts.scope import get_by_id_prefix, matches_any_glob, matches_glob, readable
 from ledger.db.columns import hash64
 from ledger.findings.models import Closure
 from ledger.gate.awaiting import STALE_AFTER, waiting_plans
@@ -103,9 +105,18 @@ def effective_expiries(store: DatabaseEntryStore, rows: Sequence[WaiverRow]) -> 
     return {row.id: waiver_end(store, Target.of(row), start, row.expires_at) for row, start in starts}
 
 
-def search_filter(words: str) -> Q:
-    """Matches waivers that contain every word, in any searched column."""
-    return Q(*(reduce(or_, (Q(matches_glob(column, f"*{word}*")) for column in _SEARCHED)) for word in words.split()))
+def search_filter(query: Query) -> Q:
+    return Q(*map(_term_filter, query.terms))
+
+
+def _term_filter(term: QueryTerm) -> Q:
+    if term.key in TARGET_KEYS:  # a waiver's target can be a glob: one for `*` is in `env:prod`, and in `-env:dev`
+        column = TARGET_KEYS[term.key]
+        scopes = WaiverRow.objects.values_list(column, flat=True).distinct()
+        return Q(**{f"{column}__in": [scope for scope in scopes if term.may_match(scope.lower())]})
+    patterns = term.values if term.key else [f"*{word}*" for word in term.values]
+    found = reduce(or_, (matches_any_glob(column, patterns) for column in ([term.key] if term.key else _SEARCHED)))
+    return ~found if term.negated else found
 
 
 def waiver_by_id(reader: Principal, identity: str) -> WaiverRow:

@@ -14,6 +14,7 @@ from infraledger.records.decisions import Revocation, WaiverGrant
 from infraledger.records.times import format_time
 from ledger.accounts.errors import ForbiddenError
 from ledger.accounts.permissions import Permission, requires
+from ledger.runs.typed_queries import read_list_filter
 from ledger.stacks.targets import known_environments
 from ledger.waivers.actions import grant_waiver, revoke_waiver
 from ledger.waivers.models import WaiverRow
@@ -83,12 +84,13 @@ def waivers(request: HttpRequest) -> HttpResponse:
     live, in_code = is_live(now), Q(kind=WaiverRow.Kind.SUPPRESSION)
     lists = {"live": live & ~in_code, "expiring": is_expiring(now), "ended": ~live & ~in_code, "code": in_code}
     state = next((name for name in lists if name == request.GET.get("state")), "live")
-    rows = list_waivers(current_principal(request), now, live_only=False).filter(search_filter(words))
+    read = read_list_filter(words, current_principal(request), ("env", "stack", "policy"))
+    rows = list_waivers(read.reader, now, live_only=False).filter(search_filter(read.query))
     counts = rows.aggregate(**{name: Count("id", filter=condition) for name, condition in lists.items()})
     rows = rows.filter(lists[state])
     shown = numbered_page(request, rows if state == "ended" else rows.reverse(), "waivers", PAGE_SIZE)
     listed = [(waiver, waiver.state(now)) for waiver in waiver_details(list(shown.rows))]
-    context = {"state": state, "counts": counts, "query": words, "page": shown, "waivers": listed}
+    context = {"state": state, "counts": counts, "query": words, "read": read, "page": shown, "waivers": listed}
     return render_page(request, "waivers/list.html", context)
 
 

@@ -36,7 +36,9 @@ def test_the_api_says_how_it_read_the_query(auditor, typed, read, intents):
     assert (response["query"], sorted(found["intent"] for found in response["results"])) == (read, intents)
 
 
-@pytest.mark.parametrize("path", ["/", "/findings", "/overview", "/investigate"])
+@pytest.mark.parametrize(
+    "path", ["/", "/findings", "/overview", "/investigate", "/stacks", "/drift", "/promotion", "/waivers"]
+)
 def test_each_page_says_how_it_read_the_query_and_warns_of_a_mistyped_name(viewer, path):
     assert "Read as env:prod · Search the text instead" in viewer.open(path, q="prod").text
     assert "Read as" not in viewer.open(path, q="env:prod").text
@@ -83,3 +85,14 @@ def test_a_resolved_finding_is_found_after_it_is_no_longer_raised(ledger, ci, vi
     ci.record(phase="drift", plan={"changes": [], "drift": []})
     found = {words: viewer.open("/findings", state="resolved", q=words).text for words in ("prod aws_lb back", "dev")}
     assert ["Put back" in text for text in found.values()] == [True, False]
+
+
+@pytest.mark.parametrize("path", ["/stacks", "/promotion", "/waivers"])
+def test_a_list_of_something_else_takes_names_and_says_which_keys_it_does_not(ledger, ci, viewer, path):
+    ci.record(environment="preprod", stack="cache")
+    olga, terms = ledger.person("olga", "operator"), {"policy": "p", "reason": "r", "expires_at": "2099-01-01T00:00Z"}
+    for environment, stack in {"prod": "network", "preprod": "cache"}.items():
+        olga.make("/waivers", terms | {"environment": environment, "stack": stack})
+    counts = [len(viewer.open(path, q=words).rows()) for words in ("prod", "env:prod OR env:preprod", "cach")]
+    assert counts == [1, 2, 1]
+    assert "This list takes words, and the keys env" in viewer.open(path, q="status:failed").text
