@@ -61,7 +61,8 @@ class ValueHistory:
             if source.attribute is None:
                 break
             whole, keys = (source.attribute,), set()
-            for change in source.changes or [None]:
+            changes: Sequence[ValueChange | None] = source.changes or (None,)
+            for change in changes:
                 key = _key(change.path) if change else whole
                 is_outdated = not settled.isdisjoint(_prefixes(key)) or (change is not None and key in enclosing)
                 if not is_outdated:

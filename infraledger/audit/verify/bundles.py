@@ -39,7 +39,7 @@ from infraledger.controls.assessment import CONTROLS_VERSION
 from infraledger.protocol import VerificationError
 from infraledger.protocol.checkpoints import Checkpoint
 from infraledger.protocol.notes import note_text, open_note
-from infraledger.query.grammar import parse_query
+from infraledger.query.grammar import parse_query, refuse_value_terms
 from infraledger.records.errors import quoted
 from infraledger.records.exports import ExportParameters
 from infraledger.records.parser import load
@@ -116,7 +116,9 @@ class _BundleVerifier:
         try:
             parameters = load(ExportParameters, json.loads(self._text(PARAMETERS)))
             errors = [detail for _, detail in parameters.validation_errors()]
-            errors += ["Its query holds a time."] * bool(parse_query(parameters.query, EPOCH).periods)
+            query = parse_query(parameters.query, EPOCH)
+            refuse_value_terms(query, "a bundle holds no values")
+            errors += ["Its query holds a time."] * bool(query.periods)
         except (ValueError, RecursionError) as error:
             raise BundleFileError(PARAMETERS, f"It does not read: {error}") from None
         if errors:
