@@ -13,6 +13,7 @@ import infraledger_server.celery  # noqa: F401  (appending may queue tasks)
 from bench import synthetic_history, workload
 from bench.servers import BenchServer, Database
 from bench.workload import ERA
+from infraledger.engine.merged_runs import correct_clock
 from infraledger.engine.rules_file import read_rules
 from infraledger.records.decisions import Resolution
 from infraledger.records.ids import run_id
@@ -44,13 +45,15 @@ _BETWEEN_INCIDENTS = 250  # runs
 _RESOLVED = 0.9  # of the findings
 
 
-def write(runs: int, end: datetime) -> None:
-    with override_time(end - workload.BETWEEN_RUNS * runs - timedelta(hours=1)):
+def write(runs: int, end: datetime, between: timedelta) -> None:
+    with override_time(end - between * runs - timedelta(hours=1)):
         open_ledger()
         admin = principal_for_user(create_user(SERVER, "historian", "admin", None))
         pipeline = principal_for_token(create_token(admin, "history").token)
         push_rules(admin, read_rules(workload.RULES))
-    records = (load(Run, document) for document in workload.history(runs, end))
+    extra = between - workload.BETWEEN_RUNS
+    documents = zip(workload.history(runs, end), range(runs, 0, -1), strict=True)
+    records = (correct_clock(load(Run, document), -extra * left) for document, left in documents)
     for done in range(0, runs, _RUNS_PER_APPEND):
         together = list(islice(records, _RUNS_PER_APPEND))
         now = together[-1].finished_at
@@ -59,7 +62,7 @@ def write(runs: int, end: datetime) -> None:
             record_runs(pipeline, together)
             if done % _BETWEEN_INCIDENTS == 2 * _RUNS_PER_APPEND:
                 _have_an_incident(admin, together)
-                _resolve_findings(admin, now)
+                _resolve_findings(admin, now - between * _BETWEEN_INCIDENTS, now)
 
 
 def _have_an_incident(by: Principal, runs: Sequence[Run]) -> None:
@@ -70,16 +73,15 @@ def _have_an_incident(by: Principal, runs: Sequence[Run]) -> None:
     change_incident(by, incident, IncidentChange(IncidentEvent.CLOSED))
 
 
-def _resolve_findings(by: Principal, now: datetime) -> None:
+def _resolve_findings(by: Principal, since: datetime, now: datetime) -> None:
     """Those since the last incident. The rest stay open for ever."""
-    since = now - workload.BETWEEN_RUNS * _BETWEEN_INCIDENTS
     raised = FindingRow.objects.filter(opens_at__gt=since, opens_at__lte=now)
     for finding in raised.exclude(control=Control.BREAK_GLASS_UNREVIEWED).order_by("opens_at", "id"):
         if Random(finding.id.int).random() < _RESOLVED:
             resolve_finding(by, str(finding.id), Resolution("Looked into, and put right."))
 
 
-def main(runs: int, real: int) -> int:
+def main(runs: int, real: int, days: int = 0) -> int:
     raise_on_signals()
     ledger = BenchServer(DataFolder.locate(), port=0, workers=1)
     with database.running(ledger.folder), ledger.database() as sql:
@@ -89,7 +91,7 @@ def main(runs: int, real: int) -> int:
         with database.ready(ledger.folder):
             if current_frontier().size == 0:
                 print(f"Appending {real:,} runs", file=sys.stderr)
-                write(real, timezone.now())
+                write(real, timezone.now(), timedelta(days=days) / real or workload.BETWEEN_RUNS)
             open_ledger()
             if (
                 present := RunRow.objects.filter(sender="history", pk__lt=synthetic_history.FIRST_COPY).count()

@@ -1,6 +1,6 @@
 """Fills a data folder with history, or updates one that an earlier benchmark left. No server may be running on it.
 
-Django's settings name one database, so each folder gets a process: `python -m bench.history_cache RUNS REAL_RUNS`.
+Django's settings name one database, so each folder gets a process: `python -m bench.history_cache RUNS REAL_RUNS DAYS`.
 """
 
 import shutil
@@ -23,10 +23,11 @@ def fill_both(cache: Path, small: int, large: int, *, multiply: bool) -> None:
     fill(cache / "large", large, multiply=multiply)
 
 
-def fill(path: Path, runs: int, *, multiply: bool) -> None:
+def fill(path: Path, runs: int, *, multiply: bool, days: int = 0) -> None:
+    """With `days` the runs are spread over that many, and otherwise come at a million in ten years."""
     ledger = BenchServer(DataFolder.locate(str(path)), port=0, workers=1)
     ledger.folder.prepare()
-    command = [sys.executable, "-m", __name__, str(runs), str(min(runs, ERA) if multiply else runs)]
+    command = [sys.executable, "-m", __name__, str(runs), str(min(runs, ERA) if multiply else runs), str(days)]
     variables = ledger.variables | {"DJANGO_SETTINGS_MODULE": "infraledger_server.settings"}
     with subprocess.Popen(command, env=variables, cwd=Path(__file__).parent.parent) as process:
         try:
