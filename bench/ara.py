@@ -83,7 +83,7 @@ class Ara:
         return done.stdout.strip()
 
 
-_MIN_RATIO = 40
+_MIN_RATIO = 60
 _TASKS = 10
 _REFERENCES = ("playbook", "play", "task", "host", "file")
 _ROUTE = re.compile(r"/api/v1/(\w+)s(?:/(\d+))?")
@@ -93,7 +93,7 @@ def measure(ledger: BenchServer, ara: Ara, *, posts: int, clients: int, rounds: 
     ledger.push_rules(workload.RULES)
     with ara.served_beside(ledger) as port, running_baseline(ledger) as baseline:
         playbook = _check_complete(ara.record_playbook(port))
-        writer = LoadGenerator(ledger.pipeline(), baseline, clients)
+        writer = LoadGenerator(ledger, baseline, clients)
         writer.singles(8 * clients)  # these two open every thread's connection to the database
         _rate(port, playbook[:8], clients, runs_per_client=1)
         runs_per_client = max(posts // len(playbook) // clients, 1)

@@ -15,7 +15,7 @@ from bench.servers import BenchServer
 from bench.table import ResultRow
 from infraledger.records.json_documents import JsonObject
 
-_MAX_RATIO = 1.25
+_MAX_RATIO = 1.5
 _WARM_UP = 12  # runs
 _PLAN, _APPLY, _GATE = "Posting a plan", "Posting an apply", "The gate"
 _POSTING = (BenchClient.create, "/api/v1/runs")

@@ -19,10 +19,11 @@ from bench import (
     run_overhead,
     serve_startup,
     slow_disk,
+    upgrade,
     writes,
 )
 from bench.client import BenchmarkError
-from bench.history_cache import fill_both
+from bench.history_cache import fill, fill_both
 from bench.servers import running_ledger
 from bench.table import ResultRow, SkippedError, markdown
 from bench.workload import ERA
@@ -48,7 +49,7 @@ def _ara(options: Namespace, scratch: Path) -> Iterator[ResultRow]:
 
 def _gate(options: Namespace, scratch: Path) -> Iterator[ResultRow]:
     with running_ledger(scratch / "ledger", options.workers) as ledger:
-        yield from contention.measure(ledger, changes=options.changes)
+        yield from contention.measure(ledger, changes=options.changes, redacted=options.redacted)
 
 
 def _run(options: Namespace, scratch: Path) -> Iterator[ResultRow]:
@@ -90,6 +91,12 @@ def _streams(options: Namespace, scratch: Path) -> Iterator[ResultRow]:
     return exports.measure(options.keep or scratch, scratch, runs=options.streamed, workers=options.workers)
 
 
+def _upgrade(options: Namespace, scratch: Path) -> Iterator[ResultRow]:
+    runs = 10 * options.streamed
+    fill(history := (options.keep or scratch) / f"streams-{runs}", runs, multiply=False)
+    return upgrade.measure(history, scratch, runs=runs, workers=options.workers)
+
+
 PARTS: dict[str, Callable[[Namespace, Path], Iterator[ResultRow]]] = {
     "writes": _writes,
     "slow-disk": _slow_disk,
@@ -102,6 +109,7 @@ PARTS: dict[str, Callable[[Namespace, Path], Iterator[ResultRow]]] = {
     "serve": _serve,
     "reads": _reads,
     "streams": _streams,
+    "upgrade": _upgrade,
 }
 
 
@@ -141,9 +149,14 @@ def _options() -> Namespace:
         ("--rounds", 3, "rounds of writes, whose median is shown"),
         ("--small", ERA, "runs in the small history"),
         ("--large", 1_000_000, "runs in the large history"),
-        ("--streamed", 1000, "runs in the shorter history of `streams`; the longer has ten times as many"),
+        (
+            "--streamed",
+            1000,
+            "runs in the shorter history of `streams`; the longer, and that of `upgrade`, has ten times as many",
+        ),
         ("--repeats", 20, "times that each read is made, and that `run` is started"),
         ("--changes", limits.CHANGES, "changes in the run that is recorded beside the gate"),
+        ("--redacted", 5000, "runs that are redacted beside the gate"),
         ("--resources", 20_000, "resources in the larger plan; the smaller has a tenth"),
         ("--idle", 60, "seconds for which the idle server is watched"),
     ):

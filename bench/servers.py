@@ -47,25 +47,41 @@ class BenchServer:
         return self._with_token("bench")
 
     def push_rules(self, text: str) -> None:
-        with closing(self._person("admin", in_browser=False)) as admin:
+        with closing(self.admin()) as admin:
             admin.put("/api/v1/rules", text.encode())
+
+    def admin(self) -> BenchClient:
+        return self._person("admin", in_browser=False)
+
+    def signed_in(self, name: str, password: str) -> BenchClient:
+        return BenchClient(self.port, {}).signed_in(name, password)
+
+    def wait_for_projections(self) -> None:
+        """For the background worker. A request to the server would have a web worker project instead."""
+        with self.database() as database:
+            [(size,)] = database.execute("SELECT size FROM log_head")
+            deadline = time.monotonic() + TIMEOUT
+            while database.execute("SELECT FROM ledger_projectionversion WHERE size < %s", [size]).rowcount:
+                if time.monotonic() > deadline:
+                    raise BenchmarkError("The projections did not catch up.")
+                time.sleep(0.01)
 
     def viewer(self, *, in_browser: bool) -> BenchClient:
         return self._person("viewer", in_browser=in_browser)
 
     def token_of(self, role: str) -> str:
-        name, _ = self._user(role)
+        name, _ = self.user(role)
         return self.command("token", "create", name, f"--user={name}")
 
-    def _user(self, role: str) -> tuple[str, str]:
+    def user(self, role: str) -> tuple[str, str]:
         name, password = f"bench-{secrets.token_hex(4)}", secrets.token_urlsafe()
         self.command("user", "create", name, "--role", role, "--password-stdin", stdin=password)
         return name, password
 
     def _person(self, role: str, *, in_browser: bool) -> BenchClient:
-        name, password = self._user(role)
+        name, password = self.user(role)
         if in_browser:
-            return BenchClient(self.port, {}).signed_in(name, password)
+            return self.signed_in(name, password)
         return self._with_token(name, f"--user={name}")
 
     def _with_token(self, *arguments: str) -> BenchClient:
@@ -85,9 +101,13 @@ class BenchServer:
 
 
 @contextmanager
-def running_ledger(path: Path, workers: int, settings: Mapping[str, str] | None = None) -> Iterator[BenchServer]:
-    ledger = BenchServer(DataFolder.locate(str(path)), free_port(), workers, settings or {})
-    with running([*_SERVER, "serve", f"--port={ledger.port}"], ledger.variables, ledger.port, "/healthz"):
+def running_ledger(
+    path: Path, workers: int, settings: Mapping[str, str] | None = None, *, port: int = 0, start_seconds: int = TIMEOUT
+) -> Iterator[BenchServer]:
+    ledger = BenchServer(DataFolder.locate(str(path)), port or free_port(), workers, settings or {})
+    with running(
+        [*_SERVER, "serve", f"--port={ledger.port}"], ledger.variables, ledger.port, "/healthz", start_seconds
+    ):
         yield ledger
 
 
@@ -106,14 +126,16 @@ def running_baseline(ledger: BenchServer) -> Iterator[BenchClient]:
 
 
 @contextmanager
-def running(command: Sequence[str], variables: Mapping[str, str], port: int, path: str) -> Iterator[None]:
+def running(
+    command: Sequence[str], variables: Mapping[str, str], port: int, path: str, start_seconds: int = TIMEOUT
+) -> Iterator[None]:
     root = Path(__file__).parent.parent
     with (
         TemporaryFile() as log,
         subprocess.Popen(command, env=variables, cwd=root, stdout=subprocess.DEVNULL, stderr=log) as process,
     ):
         try:
-            _wait_for(process, port, path)
+            _wait_for(process, port, path, start_seconds)
             yield
         except BenchmarkError as failure:
             log.seek(0)
@@ -125,8 +147,8 @@ def running(command: Sequence[str], variables: Mapping[str, str], port: int, pat
             process.kill()
 
 
-def _wait_for(process: subprocess.Popen[bytes], port: int, path: str) -> None:
-    deadline = time.monotonic() + TIMEOUT
+def _wait_for(process: subprocess.Popen[bytes], port: int, path: str, seconds: int) -> None:
+    deadline = time.monotonic() + seconds
     while process.poll() is None and time.monotonic() < deadline:
         with suppress(BenchmarkError), closing(BenchClient(port, {})) as client:
             client.get(path)

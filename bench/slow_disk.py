@@ -15,7 +15,7 @@ from bench import workload
 from bench.client import BenchmarkError
 from bench.servers import BenchServer, running_baseline
 from bench.table import ResultRow, SkippedError
-from bench.writes import LoadGenerator, rate_row
+from bench.writes import SINGLES_TARGET, LoadGenerator, rate_row
 from infraledger_server.postgres import binaries
 
 _FLUSH_MS = 5
@@ -35,10 +35,10 @@ def measure(ledger: BenchServer, *, posts: int, clients: int, rounds: int) -> It
     _require_slow_commits(ledger)
     ledger.push_rules(workload.RULES)
     with running_baseline(ledger) as baseline:
-        writer = LoadGenerator(ledger.pipeline(), baseline, clients)
+        writer = LoadGenerator(ledger, baseline, clients)
         writer.singles(8 * clients)  # opens every thread's connection to the database
         plain, single = map(median, zip(*(writer.singles(posts) for _ in range(rounds)), strict=True))
-    yield rate_row(f"Single posts, {clients} clients, {_FLUSH_MS} ms commits", single, plain, least=1)
+    yield rate_row(f"Single posts, {clients} clients, {_FLUSH_MS} ms commits", single, plain, least=SINGLES_TARGET)
 
 
 def _build(library: Path) -> Path:

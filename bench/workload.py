@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from functools import cache
 from itertools import accumulate, count, product
 from random import Random
+from typing import cast
 from uuid import NAMESPACE_URL, uuid5
 
 from infraledger.records.ids import run_id
@@ -93,6 +94,19 @@ def typical_runs(pipeline: int) -> Iterator[JsonObject]:
                 serials[target] += 1
                 state["serial_after"] = serials[target]
             yield run | {"state": state} | _times(started, datetime.now(UTC) - started)
+
+
+def runs_of_one_commit(stack: str, runs: int, *, with_times: bool) -> list[JsonObject]:
+    """Plans and their applies in prod, a minute apart."""
+    random, start = Random(stack), datetime.now(UTC) - timedelta(minutes=runs)
+    pair = [run | {"stack": stack} for run in _pull_request(0, era=0, changes=7, own="")][-2:]
+    plans = [{**cast(JsonObject, pair[0]["plan"]), "hash": _hash(random)} for _ in range(runs // 2 + 1)]
+    return [
+        pair[number % 2]
+        | {"key": str(number), "plan": plans[number // 2]}
+        | (_times(start + timedelta(minutes=number), timedelta(seconds=30)) if with_times else {})
+        for number in range(runs)
+    ]
 
 
 def _with_aftermath(number: int, era: int) -> list[JsonObject]:

@@ -56,6 +56,7 @@ def test_every_resource_of_the_benchmarks_plans_is_a_change_of_its_own(shape, tm
 @pytest.mark.parametrize("part", ["slow-disk", "gate", "run", "plans", "serve"])
 def test_a_tiny_part_prints_rows_or_says_why_not(part):
     sizes = ["--posts=10", "--clients=2", "--rounds=1", "--repeats=1", "--changes=100", "--resources=1000", "--idle=1"]
+    sizes += ["--redacted=10"]
 
     done = subprocess.run(
         [sys.executable, "-m", "bench", *sizes, "--only", part], cwd=ROOT, capture_output=True, text=True, timeout=300
