@@ -19,6 +19,7 @@ _EXAMPLES = """\
   infraledger stack discover --layout 'live/{env}/{stack}' --changed-since origin/main --json --expect
   infraledger stack retire build-server --reason "Destroyed in every environment"
   infraledger stack rename db orders-db --env prod --reason "There are two databases now"
+  infraledger stack undo db --reason "The new name was mistyped"
   infraledger stack assign-state STATE_ID network --env prod --reason "First applied as dev by mistake\""""
 
 
@@ -28,7 +29,8 @@ def main(arguments: list[str]) -> int:
     stack_discover.add_arguments(actions.add("discover", about, stack_discover.discover))
     retire = actions.add("retire", "Say that a stack is gone", _retire)
     rename = actions.add("rename", "Say that a stack goes on under another name", _rename)
-    for parser in (retire, rename):
+    undo = actions.add("undo", "Undo a stack's latest retirement or rename. Give the name that it had before", _undo)
+    for parser in (retire, rename, undo):
         parser.add_argument("stack", metavar="STACK", type=not_blank)
         parser.add_argument("--reason", metavar="TEXT", type=not_blank, required=True, help="why")
         parser.add_argument("--env", metavar="NAME", type=not_blank, help="by default every environment")
@@ -53,6 +55,12 @@ def _retire(flags: Namespace) -> int:
         flags, "stacks/retire", StackChange(StackEvent.RETIRED, flags.stack, flags.reason, flags.env)
     )
     report_response(flags, response, f"Retired {flags.stack} in {flags.env or 'every environment'}.")
+    return EXIT_OK
+
+
+def _undo(flags: Namespace) -> int:
+    response = post_record(flags, "stacks/undo", StackChange(StackEvent.UNDONE, flags.stack, flags.reason, flags.env))
+    report_response(flags, response, f"Undid the latest retirement or rename of {flags.stack}.")
     return EXIT_OK
 
 

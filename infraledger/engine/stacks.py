@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Union
@@ -29,12 +29,17 @@ from infraledger.records.runs import Run, State
 _Cause = Union[Entry[StateClaim], Entry[StateAssignment], Entry[StackChange]]
 
 
+def standing_changes(store: EntryStore, stack: str, until: datetime = MAX_TIME) -> list[Entry[StackChange]]:
+    """The stack's retirements and renames that have not been undone, latest first."""
+    changes = of_kind(StackChange, store.find(stack_changes_key(stack), window=Window(until=until)))
+    undone = {change.record.undoes for change in changes}
+    return [change for change in reversed(changes) if change.record.undoes is None and change.index not in undone]
+
+
 def find_retirement(store: EntryStore, target: HasTarget, until: datetime = MAX_TIME) -> Entry[StackChange] | None:
     """The entry that retired or renamed the target, unless an apply has succeeded there since."""
-    changes = of_kind(StackChange, store.find(stack_changes_key(target.stack), window=Window(until=until)))
-    last = next(
-        (change for change in reversed(changes) if change.record.environment in (None, target.environment)), None
-    )
+    changes = standing_changes(store, target.stack, until)
+    last = next((change for change in changes if change.record.environment in (None, target.environment)), None)
     if last is None:
         return None
     since = Window(since=last.received_at, until=until, limit=1, keep_oldest=True)
@@ -57,7 +62,8 @@ class StateOwnership:
         if isinstance(record, StateClaim):
             return f"which first applied it at {format_utc(self.since)}"
         if isinstance(record, StackChange):
-            return f"since {by} renamed {record.stack} at {format_utc(self.since)}"
+            did = "undid the rename of" if record.event is StackEvent.UNDONE else "renamed"
+            return f"since {by} {did} {record.stack} at {format_utc(self.since)}"
         return f"since {by} assigned it at {format_utc(self.since)}"
 
 
@@ -95,20 +101,29 @@ def state_owner_history(store: EntryStore, state: str, run: MergedRun | None = N
 def _renames(
     store: EntryStore, owner: StateOwnership, run: MergedRun | None, below: int | None = None
 ) -> Iterator[StateOwnership]:
-    while rename := _next_rename(store, owner):
-        if not _precedes(rename, run) or (below is not None and rename.index > below):
+    """Undoing a rename gives back the states that it moved, wherever later renames have taken them."""
+    moved_by: dict[int, str] = {}  # the renames that led here, by index, each with the name that it replaced
+    while change := _next_change(store, owner, moved_by):
+        if not _precedes(change, run) or (below is not None and change.index > below):
             return
-        owner = StateOwnership(owner.state, Target(rename.record.to or "", owner.target.environment), rename)
+        if (undone := change.record.undoes) is None:
+            moved_by[change.index] = change.record.stack
+        else:
+            moved_by = {index: stack for index, stack in moved_by.items() if index < undone}
+        stack = change.record.to or change.record.stack
+        owner = StateOwnership(owner.state, Target(stack, owner.target.environment), change)
         yield owner
 
 
-def _next_rename(store: EntryStore, owner: StateOwnership) -> Entry[StackChange] | None:
+def _next_change(store: EntryStore, owner: StateOwnership, moved_by: Mapping[int, str]) -> Entry[StackChange] | None:
     # A claim dates from its apply, and may arrive after a rename that it came before.
     after = (owner.since, -1 if isinstance(owner.cause.record, StateClaim) else owner.cause.index)
-    for entry in of_kind(StackChange, store.find(stack_changes_key(owner.target.stack), window=UNTRACKED)):
+    stack, environment = owner.target
+    keys = map(stack_changes_key, sorted({stack, *moved_by.values()}))
+    for entry in sorted(of_kind(StackChange, store.find(*keys, window=UNTRACKED)), key=lambda change: change.index):
         is_rename = entry.record.event is StackEvent.RENAMED and entry.envelope.environment is None
-        is_here = entry.record.environment in (None, owner.target.environment)
-        if is_rename and is_here and (entry.received_at, entry.index) > after:
+        is_here = entry.record.stack == stack and entry.record.environment in (None, environment)
+        if ((is_rename and is_here) or entry.record.undoes in moved_by) and (entry.received_at, entry.index) > after:
             return entry
     return None
 

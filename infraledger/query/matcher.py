@@ -89,6 +89,8 @@ class RunMatcher:
             has_failed=self.row.status == Status.FAILED,
             is_empty=not changed_something(self.assessment.evidence),
             is_rolled_back=self.row.id in self.rollbacks_and_causes.rolled_back,
+            is_planned=(planned_at := self.assessment.evidence.first_planned_at) is not None
+            and planned_at <= (self.row.finished_at or self.row.began_at),
             is_cause=self.row.id in self.rollbacks_and_causes.causes,
         )
         flags = {term_text("is", flag) for flag, holds in COMPUTED_FLAGS.items() if holds(conditions)}

@@ -279,12 +279,14 @@ class RunConditions(Generic[T]):
     is_empty: T
     is_rolled_back: T
     is_cause: T
+    is_planned: T
 
 
 # The values of `is:` that are not stored as search terms. Use only `&` and `|`, which work on both kinds of input.
 COMPUTED_FLAGS: Mapping[str, Callable[[RunConditions[Any]], Any]] = {
     RunFlag.EMPTY: lambda run: run.is_empty,
     RunFlag.ROLLED_BACK: lambda run: run.is_rolled_back,
+    RunFlag.PLANNED: lambda run: run.is_planned,
     RunFlag.CAUSE: lambda run: run.is_cause,
     RunFlag.FAILURE: lambda run: run.is_apply & (run.has_failed | run.is_rolled_back | run.is_cause),
 }

@@ -82,6 +82,7 @@ class DriftResolution(StrEnum):
 class StackEvent(StrEnum):
     RETIRED = "retired"
     RENAMED = "renamed"
+    UNDONE = "undone"  # an earlier retirement or rename was a mistake
 
 
 @dataclass(frozen=True)
@@ -151,13 +152,14 @@ class Resolution(Record):
 
 @dataclass(frozen=True)
 class StackChange(Record):
-    """A stack is no longer expected to be applied or checked under this name."""
+    """A stack is no longer expected to be applied or checked under this name, or that is undone."""
 
     event: StackEvent = required(one_of(StackEvent))
     stack: str = required(NAME)
     reason: str = required(TEXT)
     environment: str | None = optional(ENVIRONMENT, "Absent means every environment.")
     to: str | None = optional(NAME, "The new name.")
+    undoes: int | None = optional(WHOLE_NUMBER, "Set by the ledger: the index of the entry that is undone.")
     unknown: Mapping[str, Json] = unknown_fields()
 
     def validation_errors(self) -> Iterator[tuple[str, str]]:
@@ -165,6 +167,10 @@ class StackChange(Record):
             yield "to", "Give the stack's new name."
         if self.event is StackEvent.RETIRED and self.to:
             yield "to", "A retired stack has no new name. Rename it instead."
+        if self.event is StackEvent.UNDONE and self.to:
+            yield "to", "Undoing gives no new name. Undo the rename, and then rename the stack again."
+        if self.event is not StackEvent.UNDONE and self.undoes is not None:
+            yield "undoes", "“undoes” has no place in a retirement or a rename."
 
 
 @dataclass(frozen=True)

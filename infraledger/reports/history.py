@@ -34,6 +34,7 @@ class RunFlag(StrEnum):
     # These are not in a row's `flags`. COMPUTED_FLAGS in infraledger.query.query_keys defines them.
     EMPTY = "empty"
     ROLLED_BACK = "rolled-back"
+    PLANNED = "planned"  # an apply with an earlier plan of the same code, and so a lead time
     CAUSE = "cause"  # of an incident
     FAILURE = "failure"  # an apply that failed, was rolled back or is a cause
 

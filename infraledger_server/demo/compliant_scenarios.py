@@ -228,6 +228,12 @@ def retired_stack(timeline: DemoTimeline) -> None:
     rollout = DemoRollout(timeline, proposal, timeline.workday(11, "13:00"))
     rollout.ship()
     rollout.wait(5, 15)
+    mistake = StackChange(StackEvent.RENAMED, proposal.stack.name, "It is gone", to=f"{proposal.stack.name}-old")
+    timeline.send(mistake, rollout.clock, by=rollout.author)
+    rollout.wait(2, 4)
+    undoing = StackChange(StackEvent.UNDONE, proposal.stack.name, "It was to be retired, not renamed")
+    timeline.send(undoing, rollout.clock, by=rollout.author)
+    rollout.wait(1, 2)
     retirement = StackChange(StackEvent.RETIRED, proposal.stack.name, "Destroyed in every environment")
     timeline.send(retirement, rollout.clock, by=rollout.author)
 

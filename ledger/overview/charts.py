@@ -99,7 +99,7 @@ METRICS = (
         "Lead time",
         "From the first plan of a change's commit or pull request on a target to the end of its apply there. "
         "A change with no recorded plan is left out.",
-        queries.CHANGES,
+        queries.PLANNED_CHANGES,
         _lead_time,
     ),
     OverviewMetric(

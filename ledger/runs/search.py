@@ -8,6 +8,7 @@ from typing import Any
 
 from django.db.models import BooleanField, Exists, OuterRef, Q, QuerySet
 from django.db.models.expressions import RawSQL
+from django.db.models.functions import Coalesce
 
 from infraledger.query.grammar import Period, Query, QueryTerm
 from infraledger.query.query_keys import (
@@ -188,6 +189,7 @@ def _has_flag(values: Sequence[str]) -> _Predicate:
         has_failed=Q(status=Status.FAILED),
         is_empty=Q(changes_something=False),
         is_rolled_back=Q(id__in=run_ids[RunFlag.ROLLED_BACK]),
+        is_planned=Q(first_planned_at__isnull=False, first_planned_at__lte=Coalesce("finished_at", "began_at")),
         is_cause=Q(id__in=run_ids[RunFlag.CAUSE]),
     )
     default = _any([stored.default, *(COMPUTED_FLAGS[flag](conditions) for flag in flags)])

@@ -6,11 +6,12 @@ from datetime import datetime
 
 from django.utils import timezone
 
+from infraledger.engine.entry_store import EntryStore
 from infraledger.engine.expected_targets import expected_targets_id, latest_list
 from infraledger.engine.index_keys import Target, subject_key
 from infraledger.engine.merged_runs import clock_offset_from_times, shift_time
-from infraledger.engine.stacks import assignments_id, first_claim, state_id
-from infraledger.records.decisions import StackChange, StateAssignment, StateClaim
+from infraledger.engine.stacks import assignments_id, first_claim, standing_changes, state_id
+from infraledger.records.decisions import StackChange, StackEvent, StateAssignment, StateClaim
 from infraledger.records.errors import did_you_mean, quoted
 from infraledger.records.expected_targets import ExpectedTargets
 from infraledger.records.ids import content_id
@@ -49,6 +50,8 @@ def expect_targets(by: Principal, record: ExpectedTargets) -> AppendedEntry:
 def change_stack(by: Principal, change: StackChange) -> AppendedEntry:
     by.require(Permission.DECIDE)
     by.require_scope(change.stack, change.environment or "*")
+    if change.event is StackEvent.UNDONE:
+        return append_under_lock(lambda context: [_undoing(by, change, context.store)]).entries[0]
     place = {"environment": storable(change.environment)} if change.environment else {}
     targets, expected = readable(TargetRow.objects.filter(**place), by), ExpectedTargetRow.objects.filter(**place)
     name = storable(change.stack)
@@ -59,6 +62,19 @@ def change_stack(by: Principal, change: StackChange) -> AppendedEntry:
     # A rename moves states to another stack. With no environment in its envelope, every bundle holds it.
     environment = None if change.to else change.environment
     return append([Draft(by, change, content_id("stack", change.stack), change.stack, environment)]).entries[0]
+
+
+def _undoing(by: Principal, asked: StackChange, store: EntryStore) -> Draft:
+    """Undoes the stack's latest retirement or rename, in every environment that it was for."""
+    for entry in standing_changes(store, asked.stack):
+        if asked.environment is None or entry.record.environment in (None, asked.environment):
+            by.require_scope(asked.stack, entry.record.environment or "*")
+            undoing = replace(asked, environment=entry.record.environment, undoes=entry.index)
+            return Draft(by, undoing, entry.subject, asked.stack, entry.envelope.environment)
+    where = f" in {quoted(asked.environment)}" if asked.environment else ""
+    raise NotFoundError(
+        f"The stack {quoted(asked.stack)}{where} has no retirement or rename to undo. Give the name that it had before."
+    )
 
 
 def state_claim_drafts(runs: Sequence[Draft]) -> Iterator[Draft]:

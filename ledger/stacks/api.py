@@ -39,6 +39,16 @@ class RenameStackView(ApiView):
         return _change(request, StackEvent.RENAMED)
 
 
+class UndoStackChangeView(ApiView):
+    permissions = {"POST": Permission.DECIDE}
+
+    @post_route_schema(
+        "undo_stack_change", "Undo a stack's latest retirement or rename", StackChange, 404, implied=("event",)
+    )
+    def post(self, request: Request) -> Response:
+        return _change(request, StackEvent.UNDONE)
+
+
 def _change(request: Request, event: StackEvent) -> Response:
     parsed = body_record(request, StackChange, event=str(event))
     return receipt_response(change_stack(caller(request), parsed.record), parsed.warnings)
@@ -76,5 +86,6 @@ urlpatterns = [
     path("stacks/retire", RetireStackView.as_view(), name="api-retire"),
     path("states/<str:id>", StateView.as_view(), name="api-state"),
     path("states/<str:id>/assign", AssignStateView.as_view(), name="api-assign-state"),
+    path("stacks/undo", UndoStackChangeView.as_view(), name="api-undo-stack-change"),
     path("stacks/rename", RenameStackView.as_view(), name="api-rename"),
 ]

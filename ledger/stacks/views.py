@@ -19,6 +19,7 @@ from infraledger.engine.index_keys import Target
 from infraledger.query.grammar import QueryTerm
 from infraledger.records import globs
 from infraledger.records.decisions import StackChange, StackEvent, StateAssignment
+from infraledger.records.entries import of_kind
 from infraledger.records.errors import quoted
 from infraledger.records.json_documents import JsonObject
 from infraledger.records.runs import Phase
@@ -58,6 +59,7 @@ from ledger.web.forms import (
     post_data,
     textarea_field,
 )
+from ledger.web.posted_forms import confirmation_page, is_confirmed
 from ledger.web.rendering import current_principal, numbered_page, render_page
 
 STACKS_PER_PAGE = 50
@@ -249,7 +251,7 @@ register_converter(StackNameConverter, "stack")
 
 
 class RetireStackForm(RecordForm[StackChange]):
-    kind, event = StackChange, StackEvent.RETIRED
+    kind, event, submit = StackChange, StackEvent.RETIRED, "Retire"
     stack = name_field("Stack")
     environment = name_field("Environment", required=False, placeholder="Every environment", list="environments")
     reason = textarea_field("Reason")
@@ -259,9 +261,14 @@ class RetireStackForm(RecordForm[StackChange]):
 
 
 class RenameStackForm(RetireStackForm):
-    event = StackEvent.RENAMED
+    event, submit = StackEvent.RENAMED, "Rename"
     to = name_field("New name", "As its pipelines will give it to --stack.")
     field_order = ["stack", "to"]
+
+
+class UndoStackChangeForm(RetireStackForm):
+    event, submit = StackEvent.UNDONE, "Undo it"
+    stack = name_field("Stack", "The name that it had before.")
 
 
 @requires(Permission.READ)
@@ -289,6 +296,12 @@ def retire(request: HttpRequest) -> HttpResponse:
 @form_methods
 def rename(request: HttpRequest) -> HttpResponse:
     return _change_page(request, RenameStackForm)
+
+
+@requires(Permission.DECIDE)
+@form_methods
+def undo(request: HttpRequest) -> HttpResponse:
+    return _change_page(request, UndoStackChangeForm)
 
 
 def _board_context(
@@ -332,27 +345,48 @@ def _cells(stack: PromotedStack, environments: list[str], *, aligned: bool) -> I
 def _change_page(request: HttpRequest, kind: type[RetireStackForm]) -> HttpResponse:
     form = kind(post_data(request), initial={name: request.GET.get(name) for name in ("stack", "environment")})
     if form.is_valid():
+        if not is_confirmed(request) and _is_onto_another(current_principal(request), form.record):
+            return _confirm_merge(request, form.record)
         with errors_shown_in(form, NotFoundError):
-            change_stack(current_principal(request), form.record)
-            messages.success(request, _success_message(form.record))
+            [done] = of_kind(StackChange, [change_stack(current_principal(request), form.record).entry])
+            messages.success(request, _success_message(done.record))
             return redirect("promotion")
     context = {
         "form": form,
-        "is_rename": kind is RenameStackForm,
+        "event": str(kind.event),
+        "submit": kind.submit,
         "environments": known_environments(current_principal(request)),
     }
     return render_page(request, "stacks/promotion/change.html", context, form_status(form))
 
 
+def _is_onto_another(reader: Principal, change: StackChange) -> bool:
+    lineage = stacks_in_use(reader).get(storable(change.to or ""), {})
+    return storable(change.environment) in lineage if change.environment else bool(lineage)
+
+
+def _confirm_merge(request: HttpRequest, change: StackChange) -> HttpResponse:
+    detail = (
+        f"There is already a stack named {change.to}. The two are then listed as one, and {change.to} owns the states "
+        f"of both, so the gate refuses pipelines that go on applying as {change.stack}."
+    )
+    question = f"Rename {change.stack} onto {change.to}?"
+    return confirmation_page(request, question, detail, "Rename and merge", request.get_full_path())
+
+
 def _success_message(change: StackChange) -> str:
     where = f" in {change.environment}" if change.environment else ""
-    return f"The stack {change.stack} is {f'now {change.to}' if change.to else 'retired'}{where}."
+    if change.event is StackEvent.UNDONE:
+        return f"The latest retirement or rename of {change.stack}{where} is undone."
+    done = f"now {change.to}" if change.to else "retired"
+    return f"The stack {change.stack} is {done}{where}. If that was a mistake, undo it under Retired."
 
 
 urlpatterns = [
     path("promotion", promotion, name="promotion"),
     path("promotion/retire", retire, name="retire-stack"),
     path("promotion/rename", rename, name="rename-stack"),
+    path("promotion/undo", undo, name="undo-stack-change"),
     path("states/<str:id>", state, name="state"),
     path("stacks", stacks, name="stacks"),
     path("stacks/<stack:name>", stack, name="stack"),

@@ -44,3 +44,9 @@ def test_a_mistyped_query_gets_the_ledgers_suggestion(client):
     done = client("log", "stak:log")
     assert done.returncode == 3
     assert "“stack" in done.stderr
+
+
+def test_an_apply_that_failed_does_not_show_its_plan_as_done(client):
+    apply = ("record", "--stack", "log-failed", "--strict", "--json", "--phase", "apply", "--status", "failed")
+    client.json(*apply, "--plan", MADE / "plan-create.tofu" / "plan.json")
+    assert "+2 ~0 -0 (planned)" in client("log", "stack:log-failed").stdout

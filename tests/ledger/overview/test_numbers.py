@@ -1,10 +1,11 @@
 """Numbers that once said something other than what happened."""
 
 import re
+from html import unescape
 
 import pytest
 
-from tests.support.records import change, waiver
+from tests.support.records import change, sha, waiver
 
 GROUP, BUCKET = "aws_security_group.app", "aws_s3_bucket.logs"
 PLAN = {"changes": [change()]}
@@ -80,3 +81,13 @@ def test_only_an_apply_that_succeeded_shows_its_plan_as_done(ci, viewer, status,
     ci.record(status=status, plan=PLAN)
     cell = re.search('<td class="changes">(.*?)</td>', viewer.open("/").html, re.DOTALL)[1]
     assert " ".join(re.sub("<[^>]*>", " ", cell).split()).endswith(shown)
+
+
+def test_lead_time_opens_only_the_applies_that_have_one(ci, viewer, auditor):
+    plan = PLAN | {"hash": sha("plan")}
+    ci.record(phase="plan", plan=plan)
+    planned, unplanned = ci.record(plan=plan), ci.record(stack="dns", plan=PLAN)
+    url = re.search(r'Lead time</h3>\s*<p class="figure"><a href="(.*?)"', viewer.open("/overview").html)[1]
+    assert viewer.open(unescape(url)).response.context["count"] == 1
+    found = [[run["id"] for run in auditor.search(f"phase:apply {term}")] for term in ("is:planned", "-is:planned")]
+    assert found == [[planned["id"]], [unplanned["id"]]]

@@ -113,3 +113,37 @@ def test_a_rename_carries_a_state_whose_first_apply_arrives_later(ci, olga, cloc
     clock.set(days=-1, hours=3)
     late = ci.record(state=PROD, started_at=clock.at(days=-1, minutes=1))
     assert [olga.run(run)["verdict"] for run in (late, renamed)] == ["compliant", "compliant"]
+
+
+def test_undoing_a_rename_onto_another_stack_gives_back_only_its_own_state(ci, olga, admin, clock):
+    other = PROD | {"location": sha("web's bucket")}
+    ci.record(state=PROD)
+    ci.record(stack="web", state=other)
+    clock.set()
+    typed = {"stack": "network", "to": "web", "reason": "Mistyped"}
+    assert "Rename network onto web?" in admin.submit("/promotion/rename", **typed).text
+    assert ci.gate(state=PROD)["allowed"]
+    admin.submit("/promotion/rename", **typed, _confirmed="yes")
+    meanwhile = ci.record(state=PROD, status="failed")
+    [undo] = admin.open("/promotion", state="retired").links("Undo")
+    assert "is undone" in admin.submit(undo, stack="network", environment="prod", reason="Not web").text
+    assert [ci.gate(state=state)["allowed"] for state in (PROD, other)] == [True, False]
+    assert [ci.gate(stack="web", state=state)["allowed"] for state in (PROD, other)] == [False, True]
+    rebuild()
+    assert (admin.open("/promotion", state="retired").rows(), controls(olga.run(meanwhile))) == ([], ["wrong-target"])
+    assert olga.refusal("/stacks/undo", {"stack": "network", "reason": "Again"})[0] == 404
+
+
+def test_undoing_follows_later_renames_and_leaves_an_earlier_retirement(ledger, ci, olga, admin, clock):
+    ci.record(state=PROD)
+    ci.record(environment="dev")
+    clock.set()
+    olga.make("/stacks/retire", {"stack": "network", "environment": "dev", "reason": "Gone"})
+    assert "is now vcp" in admin.submit("/promotion/rename", stack="network", to="vcp", reason="Clearer").text
+    ci.record(stack="vcp", state=PROD)
+    olga.make("/stacks/rename", {"stack": "vcp", "to": "vpx", "reason": "Worse"})
+    undoing = {"stack": "network", "environment": "prod", "reason": "Mistyped"}
+    assert ledger.person("pat", "operator", environment="prod").refusal("/stacks/undo", undoing)[0] == 403
+    olga.make("/stacks/undo", undoing)
+    assert ci.gate(state=PROD)["allowed"]
+    assert [row.split()[0] for row in admin.open("/promotion", state="retired").rows()] == ["vcp", "network"]
