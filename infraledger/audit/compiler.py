@@ -18,6 +18,7 @@ from infraledger.audit.cover import CoverCounts, cover_sheet
 from infraledger.audit.entry_store import EntryCache, LookupListener, ScratchEntryStore, find_rollbacks_and_causes
 from infraledger.audit.evidence_sheets import Sampler
 from infraledger.audit.log import EntryBytes, PinnedLog
+from infraledger.audit.missing_runs import MissingRuns
 from infraledger.audit.progress import PROGRESS_EVERY, Progress, scale_progress
 from infraledger.audit.report_registry import REPORTS
 from infraledger.audit.reports import outside_changes
@@ -62,6 +63,7 @@ class ReportCompiler:
         self.rows = {name: SortedRows(database, name) for name in REPORTS}
         self._database, self._on_lookup = database, on_lookup
         self.counts, self.sample = CoverCounts(), Sampler(log.parameters)
+        self.missing_runs = MissingRuns(log)
         self._log, self._parameters, self._scope = log, log.parameters, log.selector.scope
         self._now = log.envelope(log.checkpoint.size - 1).received_at
         self._cache, self._rollbacks_and_causes = EntryCache(log), RollbacksAndCauses()
@@ -88,6 +90,7 @@ class ReportCompiler:
             store, candidates = self._index_entries(indexes, shared)
             self._add_entries(store, candidates)
             self._add_unchecked_targets(store, targets[stack])
+            self.missing_runs.finish_stack(store, targets[stack])
             self._add_waivers(self._waivers.pop_recorded_rows())
         self._add_manual_sessions(shared)
         self._finish()
@@ -139,6 +142,7 @@ class ReportCompiler:
             self._checked.add(Target(run.record.stack, run.record.environment))
         self._add_outside(outside_changes.state_gap_rows(judged))
         self._waivers.add_run(judged)
+        self.missing_runs.add_run(judged.case)
         if requested := judged.case.requested_break_glass:
             self._break_glass_runs[requested.id].append(summarize_run(judged))
         elif declared := judged.case.declared_break_glass:
@@ -182,6 +186,7 @@ class ReportCompiler:
 
     def _visit_other_entry(self, store: EntryStore, entry: Entry[Record]) -> None:
         self._add("administration", (entry.index,), self._administration.rows_of(entry))
+        self.missing_runs.add_entry(entry)
         if not self._scope.may_overlap(entry.envelope.stack, entry.envelope.environment):
             return
         if any(self._is_near_period(call_time(call)) for call in of_kind(OutsideCall, [entry])):
@@ -317,5 +322,5 @@ def compile_audit(
     compiler = ReportCompiler(log, database, scale_progress(progress, 0, 0.95), on_lookup)
     compiler.compile()
     tables = {name: Table(REPORTS[name], rows.count, rows) for name, rows in compiler.rows.items()}
-    cover = cover_sheet(log, tables, compiler.counts)
+    cover = cover_sheet(log, tables, compiler.counts, compiler.missing_runs)
     return Audit(log.parameters, log.note, tables, cover, compiler.sample.sheets, log, compiler.counts)

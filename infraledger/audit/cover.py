@@ -13,6 +13,7 @@ from infraledger.audit.file_names import local_bound
 from infraledger.audit.glossary import VERDICT_LABELS
 from infraledger.audit.history_window import WINDOW
 from infraledger.audit.log import PinnedLog
+from infraledger.audit.missing_runs import MissingRuns
 from infraledger.audit.reports.changes import JudgedRun, PopulationRow, Separation
 from infraledger.audit.reports.outside_changes import OutsideRowKind
 from infraledger.audit.tables import AuditSheet, ReportRow, Section, Table
@@ -153,13 +154,14 @@ def data_loss_sections(log: PinnedLog) -> Iterator[Section]:
         )
 
 
-def cover_sheet(log: PinnedLog, tables: Mapping[str, Table], counts: CoverCounts) -> AuditSheet:
+def cover_sheet(log: PinnedLog, tables: Mapping[str, Table], counts: CoverCounts, missing: MissingRuns) -> AuditSheet:
     parameters, changes = log.parameters, counts.changes
     sections = [
         *data_loss_sections(log),
         _parameters_section(log),
         _counts_section(counts, tables["violations"].count),
         _unknowns_section(log, counts, changes),
+        *missing.sections(),
         _sample_section(parameters, tables["sample"].count, changes),
         _checkpoint_section(log),
         _files_section(tables),

@@ -13,6 +13,7 @@ from infraledger.ci.checkout import Checkout
 from infraledger.ci.source_files import (
     MODULE_SUFFIXES,
     TERRAGRUNT_FILES,
+    FileReferences,
     module_files,
     module_references,
     read_without_comments,
@@ -59,9 +60,12 @@ def find_root_modules(tree: WorkingTree) -> list[RootModule]:
     files = [name for name in files if not any(part.startswith(".") for part in name.split("/"))]
     units = {posixpath.dirname(name) or "." for name in files if posixpath.basename(name) in TERRAGRUNT_FILES}
     modules = {posixpath.dirname(name) or "." for name in files if name.endswith(MODULE_SUFFIXES)}
-    used_by_units = {name for unit in units for name in _used_by_unit(tree, unit) if name != unit}
+    references = {unit: terragrunt_references(tree.top / unit, tree.top) for unit in units}
+    used_by_units = {name for unit in units for name in _used_by_unit(tree, unit, references[unit]) if name != unit}
     called = {name for module in modules for name in _called_by_module(tree, module) if name != module}
-    roots = [RootModule(unit, unit, True, _dependencies(tree, unit)) for unit in units - used_by_units]
+    roots = [
+        RootModule(unit, unit, True, _dependencies(tree, unit, references[unit])) for unit in units - used_by_units
+    ]
     roots += [
         RootModule(module, module)
         for module in modules - units - used_by_units
@@ -98,10 +102,9 @@ def dependency_depths(roots: list[RootModule]) -> Mapping[str, int]:
     return depths
 
 
-def _used_by_unit(tree: WorkingTree, unit: str) -> Iterator[str | None]:
+def _used_by_unit(tree: WorkingTree, unit: str, found: FileReferences) -> Iterator[str | None]:
     """Its source, and a parent whose terragrunt.hcl it includes. Neither is deployed by itself."""
     folder = tree.top / unit
-    found = terragrunt_references(folder, tree.top)
     parents = (file.parent for file in found.files if file.name in TERRAGRUNT_FILES and file.parent in folder.parents)
     return map(tree.name_of, (*found.modules, *parents))
 
@@ -114,8 +117,9 @@ def _called_by_module(tree: WorkingTree, module: str) -> Iterator[str | None]:
     return (tree.name_of(path.resolve()) for path in called if not (is_example and path in folder.parents))
 
 
-def _dependencies(tree: WorkingTree, unit: str) -> tuple[str, ...]:
-    return tuple(sorted(set(filter(None, map(tree.name_of, terragrunt_dependencies(tree.top / unit, tree.top))))))
+def _dependencies(tree: WorkingTree, unit: str, found: FileReferences) -> tuple[str, ...]:
+    folders = terragrunt_dependencies(tree.top / unit, tree.top, found)
+    return tuple(sorted(set(filter(None, map(tree.name_of, folders)))))
 
 
 def _has_backend(folder: Path) -> bool:

@@ -32,6 +32,7 @@ _LOCAL = re.compile(r"(?<![\w.])local\.([\w-]+)(?![\w.-])")
 _CALL = re.compile(r'(?<![\w.])(\w+)\(\s*(?:"([^"\n$]*)"\s*(?:,\s*"[^"\n]*"\s*)?)?\)')
 _FILE_ARGUMENT = re.compile(r'\b(?:file\w*|templatefile)\(\s*"([\w.][^"\n]*)"')
 _DEPENDENCIES = re.compile(r"\bconfig_path\s*=.*|\bpaths\s*=\s*\[[^\]]*\]")
+_ROOT = "/the root module"  # stands for `path.root` until the root is known
 _NESTING = 6  # of calls and locals in one Terragrunt expression
 _AUTO_LOADED = ("terraform.tfvars", "terraform.tfvars.json")
 _AUTO_LOADED_SUFFIXES = (".auto.tfvars", ".auto.tfvars.json")
@@ -58,19 +59,24 @@ def module_references(folder: Path, root: Path) -> FileReferences:
     """The modules that it calls, and the files that it reads by a relative path or from `path.module`."""
     found = FileReferences()
     for file in module_files(folder):
-        text = _PATH_VALUE.sub(
-            lambda value: "./" if value[1] == "module" else root.as_posix(), read_without_comments(file)
-        )
-        text = _without_interpolations(text)
-        read = [(root, name) for name in _FILE_ARGUMENT.findall(text)]
-        for key, value in _STRING.findall(text):
-            if value.startswith(("./", "../", f"{root.as_posix()}/")):
-                called = [path for path in _glob(folder, value) if is_module(path)] if key == "source" else []
-                found.modules += called
-                read += [] if called else [(folder, value), (root, value)]
+        arguments, paths = _paths_in_module(read_without_comments(file))
+        read = [(root, name.replace(_ROOT, root.as_posix())) for name in arguments]
+        for key, written in paths:
+            value = written.replace(_ROOT, root.as_posix())
+            called = [path for path in _glob(folder, value) if is_module(path)] if key == "source" else []
+            found.modules += called
+            read += [] if called else [(folder, value), (root, value)]
         found.files += (path for start, pattern in read for path in _data_at(start, pattern))
         found.named += read
     return found
+
+
+@lru_cache(maxsize=1024)  # many roots call one module
+def _paths_in_module(text: str) -> tuple[list[str], list[tuple[str, str]]]:
+    """The arguments of its file functions, and each string that looks like a path, with its key."""
+    text = _without_interpolations(_PATH_VALUE.sub(lambda value: "./" if value[1] == "module" else _ROOT, text))
+    paths = [(key, value) for key, value in _STRING.findall(text) if value.startswith(("./", "../", f"{_ROOT}/"))]
+    return _FILE_ARGUMENT.findall(text), paths
 
 
 def terragrunt_references(unit: Path, top: Path) -> FileReferences:
@@ -98,9 +104,9 @@ def terragrunt_references(unit: Path, top: Path) -> FileReferences:
     return found
 
 
-def terragrunt_dependencies(unit: Path, top: Path) -> Iterator[Path]:
+def terragrunt_dependencies(unit: Path, top: Path, references: FileReferences) -> Iterator[Path]:
     """The folders of the units that it depends on, by its own file or by one that it includes."""
-    included = (file for file in terragrunt_references(unit, top).files if file.suffix == ".hcl")
+    included = (file for file in references.files if file.suffix == ".hcl")
     for file in {unit / TERRAGRUNT_FILES[0], *included}:
         if _DEPENDENCIES.search(text := read_without_comments(file)):
             text = _TerragruntFile(file, unit, file.parent, top).expanded(text, FileReferences())
@@ -126,7 +132,9 @@ class _TerragruntFile:
             return match[0] if value is None else f'"{Path(value).as_posix()}"'
 
         for _ in range(_NESTING):
-            text = _INTERPOLATED_STRING.sub(r"\1", _with_locals(_CALL.sub(call, text)))
+            before, text = text, _INTERPOLATED_STRING.sub(r"\1", _with_locals(_CALL.sub(call, text)))
+            if text == before:
+                break
         return _without_interpolations(text)
 
     def _result(self, function: str, argument: str | None) -> str | Path | None:
@@ -149,6 +157,8 @@ class _TerragruntFile:
 
 
 def _with_locals(text: str) -> str:
+    if "local." not in text:
+        return text
     values = {key: value for key, value in _STRING.findall(text) if "${" not in value and len(value) < 1000}
     return _LOCAL.sub(lambda local: f'"{values[local[1]]}"' if local[1] in values else local[0], text)
 
@@ -175,6 +185,9 @@ def _glob(start: Path, pattern: str) -> list[Path]:
     """A pattern that begins with a wildcard matches nothing, since it is probably not a path."""
     if not pattern or pattern.startswith("*") or "\0" in pattern or len(pattern) > 1000:
         return []
+    if "*" not in pattern:
+        path = os.path.normpath(start / pattern)
+        return [Path(path)] if os.path.lexists(path) else []
     escaped = "*".join(map(glob.escape, re.split(r"\*+", os.path.normpath(start / pattern))))
     return [Path(path) for path in sorted(glob.glob(escaped))]  # noqa: PTH207
 
