@@ -6070,13 +6070,14 @@ paths:
             schema:
               type: object
               description: A stack is no longer expected to be applied or checked
-                under this name.
+                under this name, or that is undone.
               properties:
                 event:
                   type: string
                   enum:
                   - retired
                   - renamed
+                  - undone
                 stack:
                   type: string
                   maxLength: 255
@@ -6090,6 +6091,11 @@ paths:
                   type: string
                   maxLength: 255
                   description: The new name.
+                undoes:
+                  type: integer
+                  minimum: 0
+                  description: 'Set by the ledger: the index of the entry that is
+                    undone.'
               required:
               - stack
               - reason
@@ -6163,13 +6169,14 @@ paths:
             schema:
               type: object
               description: A stack is no longer expected to be applied or checked
-                under this name.
+                under this name, or that is undone.
               properties:
                 event:
                   type: string
                   enum:
                   - retired
                   - renamed
+                  - undone
                 stack:
                   type: string
                   maxLength: 255
@@ -6183,6 +6190,110 @@ paths:
                   type: string
                   maxLength: 255
                   description: The new name.
+                undoes:
+                  type: integer
+                  minimum: 0
+                  description: 'Set by the ledger: the index of the entry that is
+                    undone.'
+              required:
+              - stack
+              - reason
+      security:
+      - token: []
+      responses:
+        '201':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Placed'
+          description: It is in the log.
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Placed'
+          description: 'A repeat: it was in the log already.'
+        '400':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Bad content.
+        '401':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: No token, or one that is unknown, revoked or expired.
+        '403':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Outside the token's scope, or not allowed to its role.
+        '413':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Past a limit.
+        '404':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: No such thing.
+        '429':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Past the token's rate limit. Try again after `Retry-After`
+            seconds.
+        '503':
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+          description: Try again after `Retry-After` seconds.
+  /api/v1/stacks/undo:
+    post:
+      operationId: undo_stack_change
+      summary: Undo a stack's latest retirement or rename
+      tags:
+      - stacks
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              description: A stack is no longer expected to be applied or checked
+                under this name, or that is undone.
+              properties:
+                event:
+                  type: string
+                  enum:
+                  - retired
+                  - renamed
+                  - undone
+                stack:
+                  type: string
+                  maxLength: 255
+                reason:
+                  type: string
+                environment:
+                  type: string
+                  maxLength: 255
+                  description: Absent means every environment.
+                to:
+                  type: string
+                  maxLength: 255
+                  description: The new name.
+                undoes:
+                  type: integer
+                  minimum: 0
+                  description: 'Set by the ledger: the index of the entry that is
+                    undone.'
               required:
               - stack
               - reason
