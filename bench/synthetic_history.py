@@ -190,7 +190,7 @@ class _Copier:
         firsts = self._database.execute("SELECT stack, environment, min(began_at) FROM ledger_runrow GROUP BY 1, 2")
         self._database.cursor().executemany(
             "INSERT INTO ledger_targetrow (owner, stack, environment, first_seen_at, retired_by, retired_because,"
-            " renamed_to) VALUES (%s, %s, %s, %s, '', '', '')"
+            " renamed_to, awaits_apply) VALUES (%s, %s, %s, %s, '', '', '', false)"
             " ON CONFLICT (owner) DO UPDATE SET first_seen_at = excluded.first_seen_at",
             [(target_id(stack, environment), stack, environment, at) for stack, environment, at in firsts],
         )
