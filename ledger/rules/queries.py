@@ -1,10 +1,11 @@
 """The rules' history, what they ask of one target, and what a new version would have done."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import islice
 
 from infraledger.controls.assessment import Assessment, assess_as_gate
+from infraledger.controls.deployment_process import gate_bypassed
 from infraledger.engine.index_keys import RULES_KEY, Target
 from infraledger.engine.rulebook import Rulebook, build_rulebook, latest_rules
 from infraledger.query.grammar import Period, Query, QueryTerm
@@ -68,7 +69,7 @@ def preview_rules(reader: Principal, rules: Rules, now: datetime) -> RulesPrevie
     rows = list(islice(iterate_rows(search_runs(Query(ran, (Period(since=since),)), reader)), MAX_PREVIEWED + 1))
     verdicts = {str(row.id): row.verdict for row in rows[:MAX_PREVIEWED]}
     store = DatabaseEntryStore()
-    tried = [assess_as_gate(store, run, rules) for run in store.runs(verdicts)]
+    tried = [_with_gate_required(assess_as_gate(store, run, rules)) for run in store.runs(verdicts)]
     stopped = [
         StoppedApply(assessment, verdicts[assessment.run.id])
         for assessment in tried
@@ -78,6 +79,15 @@ def preview_rules(reader: Principal, rules: Rules, now: datetime) -> RulesPrevie
         {assessment.run.record.environment for assessment in tried if not assessment.case.rules.names_environment}
     )
     return RulesPreview(since, len(tried), len(rows) <= MAX_PREVIEWED, stopped, unjudged)
+
+
+def _with_gate_required(assessment: Assessment) -> Assessment:
+    """Adds what `require_gate` finds. The gate cannot find that itself, since it is then being asked."""
+    case = assessment.case
+    is_exempt = case.evidence.changes_nothing or case.covering_break_glass
+    if assessment.run.gate or is_exempt or not (findings := tuple(gate_bypassed(case))):
+        return assessment
+    return replace(assessment, findings=(*assessment.findings, *findings), verdict=Verdict.VIOLATION)
 
 
 def rules_of_target(principal: Principal, target: Target) -> Rulebook:

@@ -82,3 +82,16 @@ def test_a_pipeline_can_check_a_file_but_sees_no_history_and_cannot_push(ci):
     ci.record(policy_results=[failure()])
     assert ci.make("/rules/preview", ONE) == {"environments": ["prod"], "preview": None}
     assert push(ci, NONE).status_code == 403
+
+
+def test_a_preview_finds_the_applies_that_did_not_ask_a_required_gate(ledger, ci, auditor):
+    ledger.rules("[environments.prod]")
+    ci.gate(key="gated"), ci.record(key="gated"), ci.record(plan={"changes": []})
+    ungated = ci.record()
+
+    def stopped(text):
+        return auditor.post("/rules/preview", text, "application/toml").json()["preview"]["stopped"]
+
+    [found] = stopped("[environments.prod]\nrequire_gate = true")
+    assert (found["id"], [finding["control"] for finding in found["findings"]]) == (ungated["id"], ["gate-bypassed"])
+    assert stopped("[environments.prod]") == []
