@@ -89,6 +89,7 @@ ALLOWED = {
     "run": {"GET": PEOPLE, "POST": OPERATORS},
     "receipt": {"GET": PEOPLE},
     "plan": {"GET": PEOPLE, "POST": OPERATORS},
+    "awaiting-count": {"GET": PEOPLE},
     "awaiting": {"GET": PEOPLE, "POST": OPERATORS},
     "outside-changes": {"GET": PEOPLE},
     "outside-change": {"GET": PEOPLE},

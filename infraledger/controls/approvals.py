@@ -30,15 +30,23 @@ def unapproved(apply: RunCase) -> Iterator[Finding]:
 
 
 def rejected(apply: RunCase) -> Iterator[Finding]:
+    for person, rejection in standing_rejections(apply).items():
+        yield Finding(Control.REJECTED, _rejection_message(rejection), about=person)
+
+
+def standing_rejections(apply: RunCase) -> dict[str, ReviewDecision]:
+    """By person, sorted."""
     current = (evaluated.review for tally in apply.tallies for evaluated in tally.decisions if evaluated.is_current)
     rejections = {
         apply.rules.canonical_name(review.approver): review
         for review in current
         if review.decision is Decision.REJECTED
     }
-    for person, rejection in sorted(rejections.items()):
-        if not apply.rules.is_bot(rejection.approver) and not rejection.by_forge_bot:
-            yield Finding(Control.REJECTED, _rejection_message(rejection), about=person)
+    return {
+        person: rejection
+        for person, rejection in sorted(rejections.items())
+        if not apply.rules.is_bot(rejection.approver) and not rejection.by_forge_bot
+    }
 
 
 def full_review_missing(apply: RunCase) -> Iterator[Finding]:

@@ -83,7 +83,7 @@ def check_plan(run: MergedRun, gate: Assessment) -> TargetCheck:
         findings,
         is_unjudged,
         carries=frozenset(pull_request.number for pull_request in gate.evidence.pull_requests),
-        expires_at=min((end for end in _expiries(gate) if end and end > gate.run.began_at), default=None),
+        expires_at=next_expiry(gate),
     )
 
 
@@ -101,6 +101,11 @@ def check_apply(apply: Assessment) -> TargetCheck:
 
 def _findings(assessment: Assessment) -> tuple[Finding, ...]:
     return tuple(finding for finding in assessment.findings if finding.control not in _SET_ASIDE)
+
+
+def next_expiry(gate: Assessment) -> datetime | None:
+    """When the first approval, waiver or break-glass that the assessment relies on runs out."""
+    return min((end for end in _expiries(gate) if end and end > gate.run.began_at), default=None)
 
 
 def _expiries(gate: Assessment) -> Iterator[datetime | None]:

@@ -25,8 +25,9 @@ from ledger.break_glass.models import BreakGlassRow
 from ledger.db.expressions import CLOCK_TOLERANCE
 from ledger.findings.models import FindingRow
 from ledger.findings.queries import findings_matching
-from ledger.gate.awaiting import FIXED_BY_APPROVAL, waiting_plans, waiting_state_operations
+from ledger.gate.awaiting import FIXED_BY_APPROVAL, waiting_state_operations
 from ledger.gate.models import PendingPlan
+from ledger.gate.plan_status import waiting_plans
 from ledger.gate.queries import GatePreview, preview_gates
 from ledger.integrity.models import IntegrityCheck
 from ledger.log.models import LogEntry
@@ -190,12 +191,12 @@ def _approvals_wanted(events: NewEvents, _: Query) -> Iterator[AlertMatch]:
     if not (plans := set(proposed.values_list("plan", flat=True))):
         return
     pending_plans = [*waiting_plans(SERVER, events.now), *waiting_state_operations(SERVER, events.now)]
-    waiting = {str(pending_plan.plan): pending_plan for pending_plan in pending_plans if pending_plan.plan in plans}
+    waiting = {status.plan: status for status in pending_plans if UUID(status.plan) in plans}
     for preview in preview_gates(list(waiting), events.now):
         if needs_approval(preview):
-            row = waiting[preview.id]
-            cause = _change_id(row.repository, [row.pull_request] if row.pull_request else [], row.commit, row.plan)
-            yield AlertMatch(row.plan, row.stack, row.environment, row.at, cause)
+            row, plan = waiting[preview.id], UUID(preview.id)
+            cause = _change_id(row.repository, [row.pull_request] if row.pull_request else [], row.commit, plan)
+            yield AlertMatch(plan, row.stack, row.environment, row.at, cause)
 
 
 def _waivers_expiring(events: NewEvents, _: Query) -> Iterator[AlertMatch]:

@@ -61,6 +61,11 @@ def active_break_glasses(now: datetime) -> list[BreakGlassState]:
     return [break_glass for break_glass in found if stage_of(break_glass, now) is BreakGlassStage.ACTIVE]
 
 
+def awaits_authorization(break_glass: BreakGlassState, stage: BreakGlassStage) -> bool:
+    """A break-glass that a run declared can be authorized at any time afterwards."""
+    return not break_glass.authorizer and stage is not BreakGlassStage.WITHDRAWN
+
+
 def runs_covered_by(break_glass: BreakGlassState) -> list[RunRow]:
     """The applies and state operations that it covered, oldest first."""
     runs = RunRow.objects.defer("terms", "words").order_by("began_at", "first_index")

@@ -32,6 +32,7 @@ from ledger.break_glass.actions import (
     why_not_review,
 )
 from ledger.break_glass.queries import (
+    awaits_authorization,
     break_glass_id,
     break_glass_rows,
     later_drift_checks,
@@ -79,11 +80,6 @@ def next_steps(
         yield NextStep("close", role or why_not_close(person, break_glass, rules))
     if stage is BreakGlassStage.ENDED:
         yield NextStep("review", role or why_not_review(person, break_glass, rules))
-
-
-def awaits_authorization(break_glass: BreakGlassState, stage: BreakGlassStage) -> bool:
-    """A break-glass that a run declared can be authorized at any time afterwards."""
-    return not break_glass.authorizer and stage is not BreakGlassStage.WITHDRAWN
 
 
 def authorizers(break_glass: BreakGlassState, rules: Rulebook) -> list[str]:

@@ -2,34 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
-from django.db.models import Exists, OuterRef, Q, Value
-from django.db.models.lookups import Exact
-
-from infraledger.controls.assessment import Assessment
 from infraledger.controls.registry import Remedy, controls_with
 from infraledger.engine.approval_tallies import ApprovalTally
 from infraledger.engine.cases import RunCase
 from infraledger.engine.index_keys import Target
 from infraledger.engine.review_decisions import ReviewDecision
 from infraledger.engine.rulebook import AccountLookup, build_rulebook, latest_rules
-from infraledger.records.entries import EntrySource
 from infraledger.records.history import PullRequest
 from infraledger.records.run_review import Decision
-from infraledger.records.runs import Phase, Run, Status
-from infraledger.reports.rollout_runs import rollout_id
+from infraledger.records.runs import Phase, Run
 from ledger.accounts.permissions import Permission
 from ledger.accounts.principals import Principal
 from ledger.accounts.scope import readable
-from ledger.db.expressions import in_array
 from ledger.gate.models import PendingPlan
+from ledger.gate.plan_status import STALE_AFTER, PlanStatus, waiting_plans
 from ledger.gate.queries import GatePreview, preview_gates
 from ledger.projections.entry_store import DatabaseEntryStore
-from ledger.rollouts.models import PullRequestStatusRow
-from ledger.runs.models import RunRow
-
-STALE_AFTER = timedelta(days=14)  # an abandoned pull request's plans drop off the list by themselves
 
 _NEEDS_ANOTHER_PERSON = controls_with(Remedy.ANOTHER_APPROVER)
 _NEEDS_PLAN_REVIEW = controls_with(Remedy.PLAN_APPROVAL)
@@ -57,67 +47,37 @@ class AwaitingGroup:
         return self.newest.commit
 
 
-def waiting_plans(reader: Principal, now: datetime) -> list[PendingPlan]:
-    """Each target's latest recent plan of each pull request, unless it is empty, applied or closed. Newest first."""
-    recent = readable(PendingPlan.objects.filter(at__gte=now - STALE_AFTER, is_state_operation=False), reader)
-    series = ("stack", "environment", "repository", "pull_request")
-    latest = recent.order_by(*series, "-at", "-index").distinct(*series)
-    applied = RunRow.objects.filter(
-        phase=Phase.APPLY,
-        status=Status.SUCCEEDED,
-        stack=OuterRef("stack"),
-        environment=OuterRef("environment"),
-        began_at__gte=OuterRef("at"),
-    ).exclude(source=EntrySource.IMPORTED)
-    # If either names no repository, the pull request's number alone must match.
-    in_its_repository = Q(repository__in=[OuterRef("repository"), Value("")]) | Q(
-        Exact(Value(""), OuterRef("repository"))
-    )
-    same = (
-        Q(plan_hash=OuterRef("plan_hash"))
-        | (Q(pull_requests__contains=[OuterRef("pull_request")]) & in_its_repository)
-        | (Q(commit=OuterRef("commit")) & ~Q(commit=""))
-    )
-    waiting = PendingPlan.objects.filter(index__in=latest.values("index"), is_wanted=True).filter(
-        ~Exists(applied.filter(same))
-    )
-    plans = list(waiting.filter(Q(pull_request__isnull=False) | ~Exists(applied)).order_by("-at", "-index"))
-    rollouts = {plan: rollout_id(plan.repository, plan.pull_request) for plan in plans if plan.pull_request is not None}
-    closed = _closed_pull_requests(set(rollouts.values()))
-    return [plan for plan in plans if rollouts.get(plan) not in closed]
-
-
-def _closed_pull_requests(rollouts: set[str]) -> set[str]:
-    """Those that were closed without a merge when their forge last reported on them."""
-    statuses = PullRequestStatusRow.objects.filter(in_array("rollout", rollouts))
-    latest = statuses.order_by("rollout", "-at", "-is_closed").distinct("rollout")
-    return {str(rollout) for rollout, is_closed in latest.values_list("rollout", "is_closed") if is_closed}
-
-
-def waiting_state_operations(reader: Principal, now: datetime) -> list[PendingPlan]:
-    """State operations that the gate refused at its last decision, and that have not been run since."""
+def waiting_state_operations(reader: Principal, now: datetime) -> list[PlanStatus]:
+    """State operations that the gate was asked about, and that have not been run since."""
     recent = readable(PendingPlan.objects.filter(at__gte=now - STALE_AFTER, is_state_operation=True), reader)
-    latest = recent.order_by("plan", "-at", "-index").distinct("plan")
-    return list(PendingPlan.objects.filter(index__in=latest.values("index"), is_wanted=True))
+    return [
+        PlanStatus(str(row.plan), row.stack, row.environment, row.commit, row.repository, row.pull_request, row.at)
+        for row in recent.order_by("plan", "-index").distinct("plan")
+        if row.is_from_gate
+    ]
+
+
+def plans_open_to(reader: Principal, now: datetime) -> list[str]:
+    """The waiting plans and state operations of the targets on which the reader is an approver. Newest first."""
+    reader.require(Permission.READ)
+    if not reader.may(Permission.APPROVE):
+        return []
+    waiting = [*waiting_plans(reader, now), *waiting_state_operations(reader, now)]
+    waiting.sort(key=lambda status: status.at, reverse=True)
+    store = DatabaseEntryStore()
+    rules, accounts = latest_rules(store), AccountLookup(store)
+    rulebooks = ((status, build_rulebook(rules, Target.of(status), accounts)) for status in waiting)
+    return [
+        status.plan
+        for status, target_rules in rulebooks
+        if target_rules.names_environment and target_rules.may_approve(reader.name)
+    ]
 
 
 def plans_awaiting(reader: Principal, now: datetime) -> list[AwaitingGroup]:
     """The plans that need an approval which the reader can give."""
-    reader.require(Permission.READ)
-    if not reader.may(Permission.APPROVE):
-        return []
-    pending_plans = [*waiting_plans(reader, now), *waiting_state_operations(reader, now)]
-    pending_plans.sort(key=lambda pending_plan: (pending_plan.at, pending_plan.index), reverse=True)
-    store = DatabaseEntryStore()
-    rules, accounts = latest_rules(store), AccountLookup(store)
-    rulebooks = ((pending, build_rulebook(rules, Target.of(pending), accounts)) for pending in pending_plans)
-    plans = dict.fromkeys(
-        str(pending.plan)
-        for pending, target_rules in rulebooks
-        if target_rules.names_environment and target_rules.may_approve(reader.name)
-    )
-    previews = preview_gates(list(plans), now)
-    return list(_group_by_change([preview for preview in previews if _needs_approval_from(reader, preview.assessment)]))
+    previews = preview_gates(plans_open_to(reader, now), now)
+    return list(_group_by_change([preview for preview in previews if needs_approval_from(reader, preview)]))
 
 
 def why_not_approve(person: Principal, case: RunCase) -> str | None:
@@ -154,9 +114,9 @@ def rejection_by(person: Principal, case: RunCase) -> ReviewDecision | None:
     )
 
 
-def _needs_approval_from(person: Principal, assessment: Assessment) -> bool:
-    case = assessment.case
-    if why_not_approve(person, case) or has_approved(person, case):
+def needs_approval_from(person: Principal, preview: GatePreview) -> bool:
+    case = preview.assessment.case
+    if preview.has_failed or why_not_approve(person, case) or has_approved(person, case):
         return False
     if rejection := rejection_by(person, case):  # only they can lift it, so a new plan awaits them again
         return not _is_of_this_plan(rejection)
@@ -167,7 +127,7 @@ def _needs_approval_from(person: Principal, assessment: Assessment) -> bool:
     }
     return any(
         finding.control in _NEEDS_PLAN_REVIEW or (finding.control in _NEEDS_ANOTHER_PERSON and finding.about in lacking)
-        for finding in assessment.findings
+        for finding in preview.assessment.findings
         if not finding.excepted
     )
 
@@ -185,13 +145,17 @@ def _is_of_this_plan(decided: ReviewDecision) -> bool:
     return decided.reviewed is not None and decided.reviewed.is_own
 
 
+def change_key(preview: GatePreview) -> object:
+    """Equal for the plans of one pull request or, without one, of one commit. Each state operation has its own."""
+    record = preview.record
+    numbers = frozenset(pull_request.number for pull_request in record.pull_requests)
+    return record.repository, preview.id if record.phase is Phase.STATE else numbers or record.commit or preview.id
+
+
 def _group_by_change(newest_first: list[GatePreview]) -> Iterator[AwaitingGroup]:
     groups: dict[object, list[GatePreview]] = {}
     for preview in newest_first:
-        record = preview.record
-        numbers = frozenset(pull_request.number for pull_request in record.pull_requests)
-        change = preview.id if record.phase is Phase.STATE else numbers or record.commit or preview.id
-        groups.setdefault((record.repository, change), []).append(preview)
+        groups.setdefault(change_key(preview), []).append(preview)
     for plans in groups.values():
         newest = plans[0].record
         intents = [newest.intent, plans[0].plan_run.record.intent if plans[0].plan_run else None]

@@ -16,7 +16,9 @@ class PendingPlan(models.Model):
     repository = models.TextField(default="")  # of the pull request, and empty without one
     pull_request = models.BigIntegerField(null=True)
     is_state_operation = models.BooleanField(db_default=False, default=False)  # `plan_hash` is of its arguments
-    is_wanted = models.BooleanField()  # false if it is empty or allowed: then it only supersedes older rows
+    is_from_gate = models.BooleanField(db_default=False, default=False)  # else it is from a run's record
+    is_wanted = models.BooleanField()  # false if it is empty, or the gate allowed it
 
     class Meta:
         db_table = "ledger_proposal"
+        indexes = [models.Index(fields=["stack", "environment", "at"], name="plans_of_target")]

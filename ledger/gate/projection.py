@@ -9,7 +9,6 @@ from infraledger.records.ids import plan_id
 from infraledger.records.runs import Phase, Run, Status
 from ledger.db.bulk import TableRow, storable_row
 from ledger.gate.models import PendingPlan
-from ledger.gate.queries import pull_request_columns
 from ledger.projections.registry import Projection
 
 
@@ -25,6 +24,7 @@ def _gate_decision_rows(entry: Entry[GateDecision]) -> Iterator[TableRow]:
 
 def _pending_plan_rows(entry: Entry[Record], run: Run, *, is_wanted: bool) -> Iterator[TableRow]:
     if run.plan and run.plan.hash:
+        number = min((pull_request.number for pull_request in run.pull_requests), default=None)
         yield storable_row(
             PendingPlan,
             index=entry.index,
@@ -34,7 +34,9 @@ def _pending_plan_rows(entry: Entry[Record], run: Run, *, is_wanted: bool) -> It
             stack=run.stack,
             environment=run.environment,
             commit=run.commit or "",
-            **pull_request_columns(run),
+            repository="" if number is None else run.repository or "",  # a number is unique only within it
+            pull_request=number,
+            is_from_gate=isinstance(entry.record, GateDecision),
             is_state_operation=run.phase is Phase.STATE,
             is_wanted=is_wanted and not run.plan.is_empty,
         )

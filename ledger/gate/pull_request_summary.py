@@ -16,6 +16,7 @@ from infraledger.records.runs import Run
 from infraledger.records.verdicts import Control
 from ledger.accounts.principals import Principal
 from ledger.gate.awaiting import AwaitingGroup, rejection_by, unmatched_authors
+from ledger.gate.destruction import Destruction, destruction_in
 from ledger.gate.forms import GroupDecisionForm
 from ledger.gate.queries import GatePreview
 
@@ -134,6 +135,10 @@ class PlanGroup:
         known = ([count for count in column if count is not None] for column in columns)
         add, change, destroy = (sum(column) if column else None for column in known)
         return Counts(add, change, destroy)
+
+    @property
+    def destruction(self) -> Destruction | None:
+        return destruction_in([preview.record for preview in self.awaiting.plans])
 
     @property
     def concerns(self) -> dict[str, int]:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from infraledger.controls.approvals import standing_rejections
 from infraledger.controls.assessment import Assessment, assess_as_gate, prospective_run
 from infraledger.controls.remarks import remarks_on
 from infraledger.engine.approvals import approval_keys
@@ -22,7 +23,8 @@ from infraledger.engine.index_keys import (
     stack_changes_key,
     subject_key,
 )
-from infraledger.engine.merged_runs import LOOK_BACK_LIMIT, MergedRun, load_runs
+from infraledger.engine.merged_runs import MergedRun, load_runs
+from infraledger.engine.review_decisions import ReviewDecision
 from infraledger.engine.rulebook import build_rulebook, latest_rules
 from infraledger.records.decisions import GateDecision
 from infraledger.records.entries import Entry, of_kind
@@ -35,7 +37,6 @@ from ledger.accounts.permissions import Permission
 from ledger.accounts.principals import Principal
 from ledger.accounts.scope import get_by_id_prefix, readable
 from ledger.db.columns import storable
-from ledger.gate.models import PendingPlan
 from ledger.projections.entry_store import DatabaseEntryStore
 from ledger.runs.models import RunRow
 
@@ -61,6 +62,15 @@ class GatePreview:
             return self.plan_run.began_at
         assert self.gate
         return self.gate.received_at
+
+    @property
+    def has_failed(self) -> bool:
+        """The run that was making it failed or was stopped, so there is nothing to apply."""
+        return self.plan_run is not None and self.plan_run.record.status not in (Status.SUCCEEDED, Status.STARTED)
+
+    @property
+    def rejections(self) -> list[ReviewDecision]:
+        return list(standing_rejections(self.assessment.case).values())
 
 
 @dataclass(frozen=True)
@@ -90,11 +100,16 @@ def assess_plan_run(store: DatabaseEntryStore, plan_run: MergedRun, now: datetim
 
 
 def preview_gates(plans: Sequence[str], now: datetime) -> Iterator[GatePreview]:
-    """Calls `preview_gate` for each plan, prefetching a batch's entries in a few queries."""
+    for store, batch in prefetched_batches(plans):
+        yield from filter(None, [preview_gate(store, plan, now) for plan in batch])
+
+
+def prefetched_batches(plans: Sequence[str]) -> Iterator[tuple[DatabaseEntryStore, Sequence[str]]]:
+    """Each batch comes with a store that has read its entries, in a few queries."""
     for start in range(0, len(plans), _BATCH):
         store, batch = DatabaseEntryStore(), plans[start : start + _BATCH]
         prefetch_for_plans(store, _plan_entries(store, batch))
-        yield from filter(None, [preview_gate(store, plan, now) for plan in batch])
+        yield store, batch
 
 
 def plan_records(reader: Principal, plans: Collection[str]) -> list[Run]:
@@ -121,41 +136,12 @@ def plan_details(reader: Principal, identity: str, now: datetime) -> PlanDetails
     return PlanDetails(preview, applies, tuple(remarks_on(store, preview.assessment.case)))
 
 
-def pull_request_columns(run: Run) -> dict[str, object]:
-    """PendingPlan's columns for the run's pull request. A number is unique only within its repository."""
-    number = min((pull_request.number for pull_request in run.pull_requests), default=None)
-    return {"repository": "" if number is None else storable(run.repository or ""), "pull_request": number}
-
-
-def newer_plan(preview: GatePreview) -> PendingPlan | None:
-    """The target's latest plan of the same pull request or, when this one has none, its latest without one."""
-    if preview.record.phase is Phase.STATE:
-        return None
-    later = PendingPlan.objects.filter(
-        is_state_operation=False,
-        **_target_columns(preview),
-        **pull_request_columns(preview.assessment.run.record),
-        at__gt=preview.made_at,
-    )
-    store = DatabaseEntryStore()
-    for pending_plan in later.exclude(plan=preview.id).order_by("-at", "-index")[:LOOK_BACK_LIMIT]:
-        # The gate may be asked about an older plan at any time, which does not make it a newer one.
-        if all(
-            entry.envelope.occurred_at > preview.made_at for entry in _plan_entries(store, [str(pending_plan.plan)])
-        ):
-            return pending_plan
-    return None
-
-
 def applied_since(preview: GatePreview) -> RunRow | None:
     """The target's latest successful apply of any other plan since this one was made."""
-    applies = RunRow.objects.filter(**_target_columns(preview), phase=Phase.APPLY, status=Status.SUCCEEDED)
+    stack, environment = storable(preview.record.stack), storable(preview.record.environment)
+    applies = RunRow.objects.filter(stack=stack, environment=environment, phase=Phase.APPLY, status=Status.SUCCEEDED)
     others = applies.filter(began_at__gt=preview.made_at).exclude(plan_hash=preview.record.plan_hash)
     return others.only("id", "began_at").order_by("-began_at").first()
-
-
-def _target_columns(preview: GatePreview) -> dict[str, str]:
-    return {"stack": storable(preview.record.stack), "environment": storable(preview.record.environment)}
 
 
 def _plan_entries(store: DatabaseEntryStore, plans: Collection[str]) -> Sequence[Entry[Record]]:

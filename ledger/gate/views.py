@@ -4,11 +4,15 @@ import json
 from datetime import datetime
 
 from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect
-from django.urls import path
+from django.urls import path, reverse
 from django.utils import timezone
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
 
+from infraledger.controls.assessment import Assessment, assess
+from infraledger.engine.merged_runs import load_run
 from infraledger.engine.message_formatting import join_names
 from infraledger.query.grammar import Query, QueryTerm, format_term
 from infraledger.records.errors import quoted
@@ -24,7 +28,6 @@ from ledger.findings.queries import findings_matching
 from ledger.gate.actions import record_decisions
 from ledger.gate.awaiting import (
     FIXED_BY_APPROVAL,
-    STALE_AFTER,
     AwaitingGroup,
     has_approved,
     plans_awaiting,
@@ -32,13 +35,15 @@ from ledger.gate.awaiting import (
     unmatched_authors,
     why_not_approve,
 )
+from ledger.gate.destruction import destruction_in
 from ledger.gate.forms import DecisionForm, GroupDecisionForm
+from ledger.gate.inbox import break_glasses_awaiting, count_awaiting, redactions_awaiting
+from ledger.gate.plan_status import STALE_AFTER, PlanStatus, status_of_plan
 from ledger.gate.pull_request_summary import PlanGroup, diff_links
 from ledger.gate.queries import (
     GatePreview,
     PlanDetails,
     applied_since,
-    newer_plan,
     plan_details,
     plan_records,
     preview_gates,
@@ -46,6 +51,7 @@ from ledger.gate.queries import (
 from ledger.incidents.memories import memories_of_plan
 from ledger.runs.sections import sections_context
 from ledger.web.forms import errors_shown_in, form_methods, form_status, post_data
+from ledger.web.posted_forms import confirmation_page, is_confirmed
 from ledger.web.rendering import current_principal, render_page
 
 MAX_FINDINGS = 5
@@ -70,11 +76,7 @@ def plan(request: HttpRequest, id: str) -> HttpResponse:
             _decide_on_plan(person, preview, form)
             messages.success(request, _SUCCESS_MESSAGES[form.chosen])
             return redirect("plan", preview.id)
-    context = (
-        sections_context(request, preview.assessment, preview.id)
-        | _plan_context(found)
-        | _open_findings_context(person, preview, now)
-    )
+    context = _plan_context(request, found) | _open_findings_context(person, preview, now)
     context["memories"] = memories_of_plan(person, found)
     return render_page(
         request, "gate/plan.html", context | _decision_context(person, preview) | {"form": form}, form_status(form)
@@ -82,7 +84,7 @@ def plan(request: HttpRequest, id: str) -> HttpResponse:
 
 
 def _decide_on_plan(person: Principal, preview: GatePreview, form: DecisionForm) -> None:
-    if form.chosen is Decision.APPROVED and (reason := why_not_approve(person, preview.assessment.case)):
+    if form.chosen is Decision.APPROVED and (reason := _why_not_approve(person, preview)):
         raise InvalidRequestError(f"Your approval was not recorded. {reason}")
     if form.lifts_unseen_rejection(person, preview):
         raise InvalidRequestError(
@@ -91,24 +93,47 @@ def _decide_on_plan(person: Principal, preview: GatePreview, form: DecisionForm)
     record_decisions(person, [form.approval_for(person, preview)])
 
 
-def _plan_context(found: PlanDetails) -> dict[str, object]:
+def _why_not_approve(person: Principal, preview: GatePreview) -> str | None:
+    if preview.has_failed:
+        return "The plan was not finished, so it cannot be applied."
+    return why_not_approve(person, preview.assessment.case)
+
+
+def _plan_context(request: HttpRequest, found: PlanDetails) -> dict[str, object]:
+    """Once its change is applied, the page shows that apply's findings. A further apply would lack approvals."""
     preview = found.preview
-    assessment = preview.assessment
+    status = status_of_plan(current_principal(request), preview)
+    applied = _successful_run(found, status)
+    is_applied_itself = applied is not None and applied.run.record.plan_hash == preview.record.plan_hash
+    assessment = applied if applied and is_applied_itself else preview.assessment
+    findings = applied.findings if applied else () if preview.has_failed else assessment.findings
     ran = [run for run in found.applies if run.record.status is not Status.BLOCKED]
-    open_controls = {finding.control for finding in assessment.findings if not finding.excepted}
-    return {
+    open_controls = {finding.control for finding in findings if not finding.excepted}
+    return sections_context(request, assessment, preview.id) | {
         "preview": preview,
         "record": preview.record,
-        "unwritten": assessment.run.effective_entry.index,
+        "unwritten": None if is_applied_itself else assessment.run.effective_entry.index,
         "intent": history_row(assessment).intent,
-        "findings": sorted(assessment.findings, key=lambda finding: finding.excepted),
+        "findings": sorted(findings, key=lambda finding: finding.excepted),
         "only_lacks_approval": bool(open_controls) and open_controls <= FIXED_BY_APPROVAL,
-        "remarks": found.remarks,
+        "remarks": () if applied else found.remarks,
         "diffs": diff_links(preview.record),
         "apply": next(reversed(ran), None) if preview.record.phase is Phase.APPLY else None,
-        "newer": newer_plan(preview),
+        "status": status,
+        "applied": applied,
+        "is_applied_itself": is_applied_itself,
+        "shows_approvals": is_applied_itself or not (applied or preview.has_failed),
         "applied_since": applied_since(preview),
     }
+
+
+def _successful_run(found: PlanDetails, status: PlanStatus | None) -> Assessment | None:
+    """The run that applied the plan or its change, unless the gate has been asked about the plan since."""
+    store, gate = found.preview.assessment.case.store, found.preview.gate
+    runs = list(filter(None, [load_run(store, status.applied_by)])) if status and status.applied_by else []
+    if gate and found.preview.record.phase is Phase.STATE:
+        runs = [run for run in found.applies if run.effective_entry.index > gate.index]
+    return next((assess(store, run) for run in runs if run.record.status is Status.SUCCEEDED), None)
 
 
 def _open_findings_context(person: Principal, preview: GatePreview, now: datetime) -> dict[str, object]:
@@ -125,7 +150,8 @@ def _decision_context(person: Principal, preview: GatePreview) -> dict[str, obje
         "unmatched": unmatched,
         "declaration": json.dumps(unmatched),
         "may_decide": person.may(Permission.APPROVE),
-        "why_not": why_not_approve(person, case),
+        "why_not": _why_not_approve(person, preview),
+        "destruction": destruction_in([preview.record]),
         "has_approved": has_approved(person, case),
         "rejection": rejection_by(person, case),
     }
@@ -134,20 +160,32 @@ def _decision_context(person: Principal, preview: GatePreview) -> dict[str, obje
 @requires(Permission.READ)
 @form_methods
 def awaiting_you(request: HttpRequest) -> HttpResponse:
-    person, form = current_principal(request), GroupDecisionForm(post_data(request))
+    person, now, form = current_principal(request), timezone.now(), GroupDecisionForm(post_data(request))
     if form.is_bound:
         person.require(Permission.APPROVE)
     if form.is_valid():
         with errors_shown_in(form):
-            _decide_on_group(request, form)
+            chosen = list(preview_gates(_selected_plans(person, form), now))
+            if form.chosen is Decision.REJECTED and len(chosen) < len(form.shown_plans) and not is_confirmed(request):
+                return _ask_before_rejecting(request, chosen, left_out=len(form.shown_plans) - len(chosen))
+            _decide_on_group(request, form, chosen)
             return redirect("awaiting")
     groups = [
-        PlanGroup(group, person, form if _was_submitted(group, form) else None)
-        for group in plans_awaiting(person, timezone.now())
+        PlanGroup(group, person, form if _was_submitted(group, form) else None) for group in plans_awaiting(person, now)
+    ]
+    break_glasses, redactions = break_glasses_awaiting(person, now), redactions_awaiting(person)
+    plan_count = sum(len(group.awaiting.plans) for group in groups)
+    kinds = [
+        break_glasses and pluralize(len(break_glasses), "break-glass request"),
+        redactions and pluralize(len(redactions), "redaction"),
+        groups and f"{pluralize(len(groups), 'change')} with {pluralize(plan_count, 'plan')}",
     ]
     context = {
         "groups": groups,
-        "plan_count": sum(len(group.awaiting.plans) for group in groups),
+        "break_glasses": break_glasses,
+        "redactions": redactions,
+        "awaiting_count": len(groups) + len(break_glasses) + len(redactions),
+        "kinds": list(filter(None, kinds)),
         "form": form,
         "may_decide": person.may(Permission.APPROVE),
         "stale_after": STALE_AFTER,
@@ -155,9 +193,27 @@ def awaiting_you(request: HttpRequest) -> HttpResponse:
     return render_page(request, "gate/awaiting.html", context, form_status(form))
 
 
-def _decide_on_group(request: HttpRequest, form: GroupDecisionForm) -> None:
+@requires(Permission.READ)
+@require_safe
+@never_cache
+def awaiting_count(request: HttpRequest) -> HttpResponse:
+    """pages.js asks for it after a page has loaded, so that no page waits for it."""
+    return JsonResponse({"count": count_awaiting(current_principal(request), timezone.now())})
+
+
+def _ask_before_rejecting(request: HttpRequest, chosen: list[GatePreview], left_out: int) -> HttpResponse:
+    """Somebody may have ticked the plans that they object to, although a tick leaves a plan out."""
+    plans = pluralize(len(chosen), "plan")
+    names = join_names((f"{plan.record.stack} in {plan.record.environment}" for plan in chosen), limit=20)
+    detail = (
+        f"This rejects {names}. The {pluralize(left_out, 'plan')} that you ticked to leave out will stay undecided."
+    )
+    question = f"Reject the {plans} that you did not tick?"
+    return confirmation_page(request, question, detail, f"Reject {plans}", reverse("awaiting"))
+
+
+def _decide_on_group(request: HttpRequest, form: GroupDecisionForm, chosen: list[GatePreview]) -> None:
     person = current_principal(request)
-    chosen = list(preview_gates(_selected_plans(person, form), timezone.now()))
     rejected = {plan.id: plan.record for plan in chosen if form.lifts_unseen_rejection(person, plan)}
     stays = join_names(f"{plan.stack} in {plan.environment}" for plan in rejected.values())
     stale = f"The list was out of date: you have rejected {stays} since. Your rejection stands."
@@ -194,4 +250,5 @@ def _was_submitted(group: AwaitingGroup, form: GroupDecisionForm) -> bool:
 urlpatterns = [
     path("plans/<str:id>", plan, name="plan"),
     path("approvals", awaiting_you, name="awaiting"),
+    path("approvals/count", awaiting_count, name="awaiting-count"),
 ]

@@ -32,7 +32,7 @@ from ledger.accounts.principals import Principal
 from ledger.accounts.scope import get_by_id_prefix, matches_any_glob, matches_glob, readable
 from ledger.db.columns import hash64
 from ledger.findings.models import Closure
-from ledger.gate.awaiting import STALE_AFTER, waiting_plans
+from ledger.gate.plan_status import STALE_AFTER, waiting_plans
 from ledger.gate.queries import preview_gates
 from ledger.projections.entry_store import DatabaseEntryStore
 from ledger.projections.models import EntryIndex
@@ -160,7 +160,7 @@ class PolicyFailure:
 def failures_matching(reader: Principal, grant: WaiverGrant, now: datetime) -> list[PolicyFailure]:
     """The failures in its scope's waiting plans or else last runs. Only the unwaived ones, if there are any."""
     plans = [
-        str(pending_plan.plan)
+        pending_plan.plan
         for pending_plan in waiting_plans(reader, now)
         if grant_covers_target(grant, Target.of(pending_plan))
     ]

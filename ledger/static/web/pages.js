@@ -22,6 +22,14 @@ for (const holder of document.querySelectorAll("[data-copy]")) {
   holder.append(button);
 }
 
+// [data-count-from] gets its number once the page has loaded, and stays empty for zero or after an error.
+for (const badge of document.querySelectorAll("[data-count-from]")) {
+  fetch(badge.dataset.countFrom, { redirect: "manual" })
+    .then((response) => response.json())
+    .then(({ count }) => (badge.textContent = count || ""))
+    .catch(() => {});
+}
+
 // "/" goes to the page's search box.
 document.addEventListener("keydown", (event) => {
   const box = document.querySelector("[data-shortcut]");

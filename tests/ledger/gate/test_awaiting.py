@@ -1,11 +1,18 @@
 import re
+from datetime import timedelta
 
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
 
+from ledger.gate import summary_cache
 from tests.support import records
+from tests.support.forge_events import CAROL, REPOSITORY, review
+from tests.support.forge_events import pull_request as pull_request_event
+from tests.support.pages import path_of
 from tests.support.records import change, commit, failure, plan, pull_request
+from tests.support.senders import Hook
 
 CODE = pull_request(title="Tag everything")
 RULES = '[environments.prod]\nalso = ["staging"]\napprovals = 1\n'
@@ -32,7 +39,13 @@ def forms(person):
 
 
 def stacks(person):
+    """Also checks the navigation's count, which comes from a cache."""
+    assert count(person) == len(forms(person))
     return [row.split()[0] for row in person.open("/approvals").rows()]
+
+
+def count(person):
+    return person.open("/approvals/count").response.json()["count"]
 
 
 def decide(person, decision="approved", **fields):
@@ -211,3 +224,135 @@ def test_list_is_not_approved_without_the_declaration_and_can_be_rejected(ci, bo
     assert "tick the box" in decide(bob, not_me="").text
     assert stacks(bob) == ["app", "dns"]
     assert "You rejected 2 plans" in decide(bob, "rejected", not_me="", comment="No").text
+
+
+def offered(person):
+    assert count(person) == len(forms(person))
+    return " ".join(forms(person)).split()
+
+
+def id_of(gate_response):
+    return gate_response["approval_url"].rpartition("/")[2]
+
+
+@pytest.mark.parametrize("has_pull_request", [True, False])
+def test_an_older_pipeline_that_reaches_the_gate_later_does_not_replace_the_newest_plan(ci, bob, has_pull_request):
+    extra = {} if has_pull_request else {"pull_requests": [], "actor": "alice"}
+    old, new = (pull_request(head=name) | {"plan": plan(name)} | extra for name in ("old", "new"))
+    propose(ci, **old), propose(ci, **new)
+    newest, replaced = id_of(ci.gate(**new)), id_of(ci.gate(**old))
+    assert offered(bob) == [newest]
+    assert bob.open(f"/plans/{replaced}").links("Review the newer plan") == [f"/plans/{newest}"]
+    ci.record(**old)
+    assert offered(bob) == [newest]
+
+
+def test_a_plan_is_replaced_although_the_gate_was_not_told_of_its_pull_request(ci, bob):
+    propose(ci, plan=plan("old")), propose(ci, plan=plan("new"))
+    ci.gate(plan=plan("old"), actor="alice")
+    assert offered(bob) == [id_of(ci.gate(plan=plan("new"), **CODE))]
+
+
+@pytest.mark.parametrize(
+    ("status", "waiting"), [("succeeded", []), ("started", []), ("failed", []), ("blocked", ["network"])]
+)
+def test_an_apply_that_went_ahead_ends_the_wait_until_the_gate_is_asked_again(clock, ci, bob, status, waiting):
+    clock.set()
+    ci.gate(plan=plan(), **CODE)
+    assert stacks(bob) == ["network"]
+    ci.record(plan=plan(), status=status, started_at=clock.at(seconds=-30), **CODE)
+    assert stacks(bob) == waiting
+    ci.gate(plan=plan(), **CODE)
+    assert stacks(bob) == ["network"]
+
+
+def test_a_review_on_the_forge_ends_the_wait_and_so_does_a_later_apply_that_ships_the_merge(ledger, ci, bob):
+    ledger.rules(f'{RULES}approvers = ["bob", "carol"]')
+    hook, code = Hook("github", repositories="github.example/acme/*"), CODE | {"repository": REPOSITORY}
+    propose(ci, **code)
+    assert stacks(bob) == ["network"]
+    hook.deliver(review(CODE["commit"], timezone.now().isoformat(), by=CAROL))
+    assert stacks(bob) == []
+
+    merged_at = timezone.now().isoformat()
+    hook.deliver(pull_request_event(CODE["commit"], merged_as=commit("merged"), at=merged_at))
+    assert stacks(bob) == []
+    other = pull_request(8, "other") | {"repository": REPOSITORY}
+    propose(ci, "dns", **other)
+    hook.deliver(pull_request_event(commit("other"), number=8, merged_as=commit("8"), at=timezone.now().isoformat()))
+    assert stacks(bob) == ["dns"]
+    ci.record(
+        stack="dns", **pull_request(9, "later", merged_at=timezone.now().isoformat()) | {"repository": REPOSITORY}
+    )
+    assert stacks(bob) == []
+
+
+@pytest.mark.parametrize("ending", ["closed", "ran out"])
+@pytest.mark.parametrize("phase", ["apply", "state"])
+def test_what_a_break_glass_let_through_the_gate_waits_once_that_ends(
+    ci, bob, operator_named, monkeypatch, ending, phase
+):
+    alice = operator_named("alice")
+    break_glass = path_of(alice.submit("/break-glass/new", environment="prod", reason="Down", duration="10m"))
+    bob.submit(f"{break_glass}/authorize")
+    assert ci.gate(phase=phase, plan=plan(), actor="alice", **CODE)["allowed"]
+    assert offered(bob) == []
+    if ending == "closed":
+        alice.submit(f"{break_glass}/close")
+    else:
+        later = timezone.now() + timedelta(minutes=11)
+        monkeypatch.setattr(timezone, "now", lambda: later)
+    assert len(offered(bob)) == 1
+
+
+def test_a_break_glass_awaits_those_who_can_authorize_it(ledger, ci, bob, operator_named, viewer):
+    ledger.rules(f'{RULES}approvers = ["alice", "bob"]')
+    alice, erin = operator_named("alice"), operator_named("erin")
+    requested = path_of(alice.submit("/break-glass/new", environment="prod", reason="Out of disk", duration="10m"))
+    declared = ci.record(actor="alice", break_glass={"reason": "Checkout is down"})
+    shown = bob.open("/approvals")
+    assert shown.links("Open to authorize") == [f"/break-glass/{declared['id']}", requested]
+    assert "2 decisions: 2 break-glass requests" in shown.text
+    assert list(map(count, (bob, alice, erin, viewer))) == [2, 0, 0, 0]
+    alice.submit(f"{requested}/close"), bob.submit(f"/break-glass/{declared['id']}/authorize")
+    assert (count(bob), "Nothing awaits you" in bob.open("/approvals").text) == (0, True)
+
+
+def test_a_redaction_awaits_every_other_admin(ledger, ci, bob, admin):
+    ci.record(intent="hunter2")
+    dana = type(admin)(ledger.browser("dana", "admin"))
+    proposal = path_of(admin.submit("/redactions/new", text="hunter2", reason="A password"))
+    assert dana.open("/approvals").links("Open to confirm") == [proposal]
+    assert list(map(count, (dana, admin, bob))) == [1, 0, 0]
+    assert "A password" not in bob.open("/approvals").text
+    admin.submit(f"{proposal}/withdraw")
+    assert count(dana) == 0
+
+
+def test_the_count_judges_again_only_the_plans_that_new_entries_affect(ledger, ci, bob, monkeypatch):
+    judged, preview_gate = [], summary_cache.preview_gate
+    monkeypatch.setattr(summary_cache, "preview_gate", lambda *given: judged.append(given) or preview_gate(*given))
+    planned, _ = propose(ci, "app"), propose(ci, "dns", **pull_request(8, "other"))
+    bob.open("/")
+    assert judged == []
+    assert (count(bob), len(judged)) == (2, 2)
+    ci.record(stack="elsewhere")
+    assert (count(bob), len(judged)) == (2, 2)
+    bob.submit(f"/plans/{planned['id']}", decision="approved", not_me=NOT_ALICE)
+    assert (count(bob), len(judged)) == (1, 3)
+    ledger.rules("[environments.prod]")
+    assert count(bob) == 0
+
+
+def test_the_list_says_who_rejected_a_plan_and_why(ci, bob, operator_named):
+    propose(ci)
+    decide(operator_named("carol"), "rejected", comment="Wrong zone")
+    assert "Rejected by carol: Wrong zone" in bob.open("/approvals").rows()[0]
+
+
+def test_rejecting_with_some_plans_left_out_names_the_others_first(ci, bob):
+    propose(ci, "app"), propose(ci, "dns"), propose(ci, "web")
+    asked = decide(bob, "rejected", comment="No", without=forms(bob)[0].split()[0])
+    assert "Reject the 2 plans that you did not tick?" in asked.text
+    assert "This rejects dns in prod and web in prod." in asked.text
+    assert stacks(bob) == ["app", "dns", "web"]

@@ -180,3 +180,62 @@ def test_an_estimate_that_failed_is_unknown_here_and_on_the_runs_page(ci, bob):
     run = ci.record(phase="plan", plan=plan(), cost={"currency": "USD", "failed_projects": ["infra/db"]}, **CODE)
     assert "Monthly cost Unknown the estimate failed for infra/db" in bob.open(link(ci, plan=plan())).text
     assert "Monthly cost, USD Unknown The estimate failed for infra/db From" in bob.open_run(run).text
+
+
+@pytest.mark.parametrize(("name", "heading"), [("plan", "It was applied"), ("merged", "Its change was applied")])
+def test_after_a_compliant_apply_it_shows_that_verdict_and_asks_for_nothing(ci, bob, name, heading):
+    ci.record(phase="plan", plan=plan(), **CODE)
+    url = link(ci)
+    bob.submit(url, decision="approved", not_me=NOT_ALICE)
+    assert ask(ci, name)["allowed"]
+    assert ci.record(plan=plan(name), **CODE)["verdict"] == "compliant"
+    shown = bob.open(url)
+    assert f"{heading}: compliant" in shown.part("findings")
+    assert [word for word in ("unapproved", "does not count", "0 of 1", "Reject") if word in shown.text] == []
+
+    ask(ci, plan=plan(), intent="Once more")
+    assert "It needs approval" in bob.open(url).text
+
+
+def test_after_an_unapproved_apply_it_shows_the_violation(ci, bob):
+    ci.record(phase="plan", plan=plan(), **CODE)
+    applied = ci.record(plan=plan(), **CODE)
+    shown = bob.open(f"/plans/{applied['id']}").part("findings")
+    assert ("It was applied: violation" in shown, "unapproved" in shown) == (True, True)
+
+
+def test_an_approved_state_operation_that_has_run_is_not_called_unapproved(ci, bob):
+    operation = {"phase": "state", "actor": "alice", "plan": {"hash": plan()["hash"]}}
+    url = ci.gate(**operation)["approval_url"]
+    bob.submit(url, decision="approved", not_me=NOT_ALICE)
+    ci.record(**operation)
+    assert "It was applied: compliant" in bob.open(url).text
+
+
+def test_a_failed_plan_says_so_and_cannot_be_approved(ci, bob):
+    failed = ci.record(phase="plan", status="failed", plan=plan(), **CODE)
+    url = f"/plans/{failed['id']}"
+    shown = bob.open(url)
+    assert ("The plan failed" in shown.text, "approval" in shown.part("findings")) == (True, False)
+    assert bob.submit(url, decision="approved", not_me=NOT_ALICE).status == 400
+    ask(ci)
+    assert "Nothing awaits you" in bob.open("/approvals").text
+
+
+def test_somebody_elses_rejection_is_beside_the_buttons_with_who_and_why(ci, bob, operator_named):
+    url = link(ci, **pull_request(author="erin"))
+    operator_named("alice").submit(url, decision="rejected", comment="Wrong zone")
+    assert "Rejected by alice: Wrong zone Your approval does not lift it." in bob.open(url).part("decide")
+
+
+@pytest.mark.parametrize(
+    ("fields", "notice"),
+    [
+        (plan("p", change("a.ip", "replace"), change("a.db", "delete")), "2 resources: a.db, a.ip (replaced) Approve"),
+        ({"hash": plan()["hash"], "counts": {"add": 0, "change": 0, "destroy": 3}}, "3 resources. Approve"),
+        (plan(), None),
+    ],
+)
+def test_what_it_destroys_is_beside_the_approve_button(ci, bob, fields, notice):
+    for shown in (bob.open(link(ci, plan=fields)), bob.open("/approvals")):
+        assert f"It destroys {notice}" in shown.text if notice else "It destroys" not in shown.text

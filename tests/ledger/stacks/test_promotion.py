@@ -2,7 +2,7 @@ import pytest
 
 from ledger.stacks import views as stacks_views
 from tests.support.pages import MARKUP, fault_beside, queries_for
-from tests.support.records import change, commit, sha
+from tests.support.records import change, commit, plan, pull_request, sha
 
 RULES = """
 [environments.zoo]
@@ -77,12 +77,54 @@ class TestACommitAppliedInTheEnvironmentBefore:
 
 
 def test_a_plan_waits_until_it_is_applied(ran, viewer):
-    plan = {"plan": {"hash": sha("plan"), "changes": [change()]}, "pull_requests": [{"number": 7}]}
-    ran("prod", "new", phase="plan", **plan)
+    planned = {"plan": {"hash": sha("plan"), "changes": [change()]}, "pull_requests": [{"number": 7}]}
+    ran("prod", "new", phase="plan", **planned)
     assert prod(viewer) == "no successful apply recorded The plan of #7 awaits approval or apply"
     assert viewer.open(viewer.open("/promotion").links("The plan of #7")[0]).status == 200
-    ran("prod", "new", **plan)
+    ran("prod", "new", **planned)
     assert names(viewer, state="waiting") == []
+
+
+def test_a_rejected_plan_is_not_waiting(ran, ci, admin):
+    url = f"/plans/{ci.record(phase='plan', plan=plan(), **pull_request())['id']}"
+    assert names(admin, state="waiting") == ["network"]
+    admin.submit(url, decision="rejected", comment="Wrong zone")
+    assert prod(admin).endswith("The plan of #7 was rejected by root: Wrong zone")
+    assert names(admin, state="waiting") == []
+
+
+@pytest.mark.parametrize(
+    ("planned_with", "applied_with", "is_destroyed"),
+    [
+        (["plan"], ["destroy"], True),
+        (["plan", "-destroy"], ["apply", "tfplan"], True),
+        (["plan"], ["destroy", "-target=a.db"], False),
+        (["plan"], ["apply", "tfplan"], False),
+    ],
+)
+def test_a_destroyed_stack_runs_nothing_until_it_is_applied_again(
+    ran, viewer, planned_with, applied_with, is_destroyed
+):
+    ran("canary", "old"), ran("prod", "old")
+    deletion = plan("end", change("a.db", "delete"))
+    for phase, arguments in (("plan", planned_with), ("apply", applied_with)):
+        ran("canary", "new", phase=phase, plan=deletion, tool={"name": "opentofu", "arguments": arguments})
+    [row] = viewer.open("/promotion").rows()
+    assert ("canary Destroyed" in row, f"{NEW} is waiting" in row) == (is_destroyed, not is_destroyed)
+    ran("canary", "new")
+    assert "Destroyed" not in viewer.open("/promotion").text
+
+
+@pytest.mark.parametrize("has_head", [True, False])
+def test_a_later_commit_of_the_same_pull_request_is_waiting(ran, viewer, has_head):
+    def at(head):
+        return [{"number": 7, "head_commit": commit(head) if has_head else None}]
+
+    for environment, code in [("canary", "old"), ("prod", "old"), ("canary", "new")]:
+        ran(environment, code, pull_requests=at(code))
+    assert f"{NEW} is waiting, from canary" in prod(viewer)
+    ran("prod", "merged", pull_requests=at("new"))
+    assert ("waiting" in prod(viewer), "Not the commit" in prod(viewer)) == (False, False)
 
 
 def test_a_retired_stack_is_listed_apart_with_who_and_why(ran, admin):
@@ -90,7 +132,7 @@ def test_a_retired_stack_is_listed_apart_with_who_and_why(ran, admin):
     admin.submit("/promotion/retire", stack="dns", reason=MARKUP)
     shown = admin.open("/promotion", state="retired")
     assert (names(admin), MARKUP in shown.html) == (["network"], False)
-    assert shown.rows()[0].startswith(f"dns in prod retired {MARKUP} root")
+    assert shown.rows()[0].startswith(f"dns in prod retired Undo {MARKUP} root")
 
 
 def test_a_renamed_stack_shows_its_old_applies_until_it_has_its_own(ran, admin):
