@@ -113,7 +113,8 @@ A body must be there, or be replaced by a redaction, if its envelope:
 If an `is:` term of the query matches `rolled-back`, `cause` or `failure`, every body must be there.
 
 Otherwise, and unless `whole_history` is true, format 2 limits those rules to a window for the kinds `run`, `gate`,
-`attachment`, `values`, `approval`, `forge-pull-request`, `forge-deployment`, `outside-call` and `symptom`. A **series**
+`attachment`, `values`, `approval`, `forge-pull-request`, `forge-deployment`, `outside-call` and `symptom`, and for
+`expected-targets` with a `phase`. A **series**
 is the entries with exactly the same `kind`, `phase`, `stack` and `environment`. An entry is **earlier** if its
 `received_at` is over 90 days before `since`, and **later** if both its times are 90 days or more after `until`. Of
 those kinds, the window holds:

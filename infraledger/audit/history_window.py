@@ -38,7 +38,8 @@ class HistoryWindow:
 
     def add(self, envelope: Envelope) -> None:
         number, side = 0, _INSIDE
-        if envelope.kind in _BULK_KINDS:
+        # Only a commit's list of expected targets has a phase. A default branch's holds until it is replaced.
+        if envelope.kind in _BULK_KINDS or (envelope.kind == "expected-targets" and envelope.phase):
             number = self._number_of(envelope)
             # A run begins no later than it arrives, whatever time it states.
             if self._since and self._since - envelope.received_at > WINDOW:

@@ -94,7 +94,7 @@ class MissingRuns:
             yield _section("Expected targets that did not report", sentence, ("Stack", "Environment", "Why"), silent)
         if unapplied := list(self._unapplied_rows()):
             sentence = (
-                "These were planned in the period and merged, and no recorded run had applied them by its end. "
+                "These were planned and merged in the period, and no recorded run had applied them by its end. "
                 "There, the code and the infrastructure may differ."
             )
             header = ("Change", "Target", "Merged", "Last attempt")
@@ -146,7 +146,8 @@ class MissingRuns:
             for rollout, progress in unapplied_changes(runs, self._statuses.values(), self._retired)
             if (rollout.id, progress.target) in self._open
             and progress.unapplied_since
-            and self._is_before_end(progress.unapplied_since)
+            # An earlier merge may have been applied before the period, by a run that is not among these.
+            and self._log.parameters.period_contains(progress.unapplied_since)
         ]
         for progress in sorted(
             found, key=lambda progress: (progress.unapplied_since, progress.target, progress.run.rollout)

@@ -68,3 +68,12 @@ def test_cover_names_what_was_merged_and_not_applied():
     assert len(rows_of(history, UNAPPLIED, until=NEXT_DAY)) == 3
     bundle = history.bundle()
     assert (b"forgotten in prod" in bundle["cover.txt"], verified(bundle).failures) == (True, [])
+
+
+def test_change_applied_before_the_period_is_not_named_when_its_commit_is_planned_again():
+    history = SignedHistory()
+    merged_at = history.now
+    run(history, "apply", "network", merged_at=merged_at)
+    history.wait("2d")
+    run(history, "plan", "network", merged_at=merged_at)
+    assert rows_of(history, UNAPPLIED, since=NEXT_DAY) is None
