@@ -135,7 +135,11 @@ DATABASES = {
     "default": {
         "ENGINE": "infraledger_server.backend",
         "NAME": _database["dbname"],
-        "OPTIONS": {name: value for name, value in _database.items() if name != "dbname"},
+        "OPTIONS": {
+            **{name: value for name, value in _database.items() if name != "dbname"},
+            # For ledger.db.bulk.binding_cursor. An external database may be behind a pooler that cannot prepare.
+            "prepare_threshold": None if environment.has_external_database() else 2,
+        },
         "CONN_MAX_AGE": None,
         "CONN_HEALTH_CHECKS": True,
         "DISABLE_SERVER_SIDE_CURSORS": True,  # they do not survive PgBouncer's transaction pooling

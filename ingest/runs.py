@@ -36,6 +36,8 @@ from ledger.values.actions import values_request
 
 R = TypeVar("R", bound=Record)
 
+_SMALL_RECORD_LENGTH = 1 << 17  # a longer one commits alone, so that no other waits while it is prepared
+
 _BATCH_RESULT: JsonObject = {
     "anyOf": [{"allOf": [component("Recorded"), object_with(status=INTEGER)]}, component("Problem")]
 }
@@ -112,8 +114,9 @@ class RunsView(RunListView):
 
     @post_route_schema("record_run", "Record a run", Run, response="Recorded")
     def post(self, request: Request) -> Response:
-        parsed = _parse_single_run(body_text(request))
-        [recorded] = record_runs(caller_with_clock(request, [parsed.record]), [parsed.record])
+        parsed = _parse_single_run(text := body_text(request))
+        sender = caller_with_clock(request, [parsed.record])
+        [recorded] = record_runs(sender, [parsed.record], is_small=len(text) <= _SMALL_RECORD_LENGTH)
         response = _run_response(request, parsed, recorded)
         if parsed.record.phase is Phase.PLAN:
             response["memories"] = memory_documents(request, memories_of_new_plan(caller(request), recorded.run))

@@ -3,14 +3,16 @@
 prepare -> lock the head -> drop repeats -> number, hash and store the entries with their index keys -> commit -> sign
 """
 
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
-from itertools import islice
-from typing import Any, NamedTuple, TypeVar
+from functools import partial
+from itertools import chain, islice
+from typing import Any, Generic, TypeVar
 
 from infraledger.engine.index_keys import IndexKey, subject_key
 from infraledger.protocol.checkpoints import Receipt
@@ -27,7 +29,6 @@ from ledger.log.durability import locked_head
 from ledger.log.entries import StoredEntry, entries_at
 from ledger.log.group_commit import GroupCommit
 from ledger.log.head import Head, lock_head, read_head, write_entries
-from ledger.log.keyring import keyring
 from ledger.log.masks import Masks
 from ledger.projections.cursor import project_unless_deferred
 from ledger.projections.entry_cache import CachedLog, CachePool
@@ -36,7 +37,6 @@ from ledger.projections.entry_store import DatabaseEntryStore, IndexRow
 
 T = TypeVar("T")
 
-_MAX_GROUPED_BYTES = 1 << 17  # a larger append commits alone, so that no small one waits for it
 # A decision that was made outside the lock is made again if the lock then takes more seconds than this to get.
 _MAX_DECISION_DELAY = 2.0
 _MAX_TRIES_OUTSIDE_LOCK = 3
@@ -69,13 +69,16 @@ class AppendResult:
 
 
 MakeDrafts = Callable[[AppendContext], Sequence[Draft]]
-ReadBack = Callable[[DatabaseEntryStore, list[AppendedEntry]], T]
 
 
-class _Request(NamedTuple):
-    drafts: Sequence[Draft]
-    keys: Sequence[IndexKey]
-    read_back: ReadBack[Any]
+@dataclass(frozen=True)
+class AppendRequest(Generic[T]):
+    """Its functions run outside the lock, perhaps in another thread. `make_drafts` may run more than once."""
+
+    make_drafts: Callable[[DatabaseEntryStore], Sequence[Draft]]
+    # Runs after the commit, with a store that ends with the commit's entries.
+    read_back: Callable[[DatabaseEntryStore, list[AppendedEntry]], T]
+    keys: Sequence[IndexKey] = ()  # those that both will look up, so that a whole group's are fetched in one query
 
 
 class _StaleDecisionError(Exception):
@@ -97,25 +100,34 @@ def append(drafts: Sequence[Draft], before_write: Callable[[], object] = lambda:
     return result
 
 
-def append_with_group_commit(drafts: Sequence[Draft], read_back: ReadBack[T], keys: Sequence[IndexKey] = ()) -> T:
-    """Shares a commit with the other appends that this process has waiting.
-
-    After the commit, `read_back` gets the results and a store that ends with the group's entries, and may run in
-    another thread. `keys` are those that it will look up, so that the whole group's are fetched in one query.
-    """
-    request, is_small = _Request(drafts, keys, read_back), sum(draft.weight for draft in drafts) <= _MAX_GROUPED_BYTES
-    response: T = _group_commit.submit(request) if is_small else _append_group([request])[0]
+def append_and_read_back(request: AppendRequest[T], *, share_commit: bool) -> T:
+    """With `share_commit`, it commits together with the other such requests that this process has waiting."""
+    response: T = _group_commit.submit(request) if share_commit else _append_group([request])[0]
     project_unless_deferred()
     return response
 
 
-def _append_group(requests: Sequence[_Request]) -> list[Any]:
+def _append_group(requests: Sequence[AppendRequest[Any]]) -> list[Any]:
+    counts: list[int] = []
+
+    def make_drafts(store: DatabaseEntryStore) -> list[Draft]:
+        store.prefetch(key for request in requests for key in request.keys)
+        drafts = [request.make_drafts(store) for request in requests]
+        counts[:] = map(len, drafts)
+        return list(chain.from_iterable(drafts))
+
+    def advance() -> DatabaseEntryStore:
+        cached.advance_unless_recent()
+        return cached.store
+
     with caches.borrow() as cached:
-        cached.advance()
-        cached.store.prefetch_later(key for request in requests for key in request.keys)
-        ready = _prepare(cached, [draft for request in requests for draft in request.drafts])
-        results = iter(_commit(cached, lambda _: ready).entries)
-        return [request.read_back(cached.store, list(islice(results, len(request.drafts)))) for request in requests]
+        result = _commit_if_unchanged(cached, advance, make_drafts)
+        result = result or _commit(cached, lambda context: make_drafts(context.store))
+        entries = iter(result.entries)
+        return [
+            request.read_back(cached.store, list(islice(entries, count)))
+            for request, count in zip(requests, counts, strict=True)
+        ]
 
 
 _group_commit = GroupCommit(_append_group)
@@ -142,29 +154,36 @@ def append_if_unchanged(make_drafts: MakeDrafts) -> AppendResult:
 
     It runs outside the lock, and again if an entry has meanwhile arrived under a key that it looked up.
     """
+
+    def advance() -> AppendContext:
+        head = read_head()
+        cached.advance(head.frontier.size)
+        return _context(cached, head)
+
     with caches.borrow() as cached:
-        result = None
-        for _ in range(_MAX_TRIES_OUTSIDE_LOCK):
-            with suppress(_StaleDecisionError):
-                result = _decide_then_commit(cached, make_drafts)
-                break
-        result = result or _commit(cached, make_drafts)
+        result = _commit_if_unchanged(cached, advance, make_drafts, _MAX_DECISION_DELAY) or _commit(cached, make_drafts)
     project_unless_deferred()
     return result
 
 
-def _decide_then_commit(cached: CachedLog, make_drafts: MakeDrafts) -> AppendResult:
-    head = read_head()
-    cached.advance(head.frontier.size)
-    with cached.store.recording_keys() as keys_read:
-        ready = _prepare(cached, make_drafts(_context(cached, head)))
-    deadline = time.monotonic() + _MAX_DECISION_DELAY
+def _commit_if_unchanged(
+    cached: CachedLog, advance: Callable[[], T], decide: Callable[[T], Sequence[Draft]], max_delay: float = math.inf
+) -> AppendResult | None:
+    """None if what `decide` reads keeps changing."""
+    for _ in range(_MAX_TRIES_OUTSIDE_LOCK):
+        with suppress(_StaleDecisionError):
+            state = advance()
+            with cached.store.recording_keys() as keys_read:
+                ready = _prepare(cached, decide(state))
+            confirm = partial(_confirm, keys_read, time.monotonic() + max_delay)
+            confirm(cached.advance_unless_recent(far=True))  # after a slow decision, this leaves less for the lock
+            return _commit(cached, lambda _: ready, confirm=confirm)  # noqa: B023
+    return None
 
-    def confirm(changed: set[IndexKey] | None) -> None:
-        if changed is None or not changed.isdisjoint(keys_read) or time.monotonic() > deadline:
-            raise _StaleDecisionError
 
-    return _commit(cached, lambda _: ready, confirm=confirm)
+def _confirm(keys_read: set[IndexKey], deadline: float, changed: set[IndexKey] | None) -> None:
+    if changed is None or not changed.isdisjoint(keys_read) or time.monotonic() > deadline:
+        raise _StaleDecisionError
 
 
 def _context(cached: CachedLog, head: Head) -> AppendContext:
@@ -184,19 +203,18 @@ def _commit(
     confirm: Callable[[set[IndexKey] | None], None] = lambda _changed: None,
     before_lock: Callable[[], object] = lambda: None,
 ) -> AppendResult:
-    remote_signer = CheckpointSigner() if keyring().is_remote else None  # read a remote keyring before locking
+    signer = CheckpointSigner()
     with locked_head(before_lock) as head:
-        signer = remote_signer or CheckpointSigner()
-        signer.verify_head(head.frontier)
-        confirm(cached.advance(head.frontier.size))
+        changed = cached.advance(head.frontier.size)
+        signer.verify_head(head.frontier, cached.last_advance)
+        confirm(changed)
         drafts = [draft.masked(cached.masks) for draft in make_drafts(_context(cached, head))]
         if not all(isinstance(draft.record, ClockConfirmation) for draft in drafts):
             head.clock.check_clock_jump()
         entries, new = _assign_indexes(drafts, head, cached.store)
         head, envelopes, rows = _write([(drafts[at], entries[at]) for at in new], head, cached.store, signer)
         after_write()
-    if new:
-        cached.add_appended(head.frontier, rows)
+    cached.add_appended(head.frontier, rows)
     signer.mark_replicated(head.frontier)
     for kind, count in Counter(entries[position].envelope.kind for position in new).items():
         metrics.APPENDED_ENTRIES.labels(kind).inc(count)

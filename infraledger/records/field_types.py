@@ -19,6 +19,7 @@ T = TypeVar("T")
 W = TypeVar("W", bound="StrEnum")
 
 _SHA256 = re.compile(r"(?:sha-?256: *)?([0-9a-f]{64})(?: [ *].*)?", re.IGNORECASE)  # the tail is sha256sum's file name
+_CANONICAL_SHA256 = re.compile(r"sha256:[0-9a-f]{64}")
 _HEX = re.compile(r"[0-9a-fA-F]+")
 _WHOLE_NUMBER = re.compile(r"[#!+]?(\d{1,18})(?:\.0*)?", re.ASCII)
 _AMOUNT = re.compile(r"[+-]?(?:\d{1,30}(?:\.\d{0,40})?|\.\d{1,40})(?:e[+-]?\d{1,2})?", re.ASCII | re.IGNORECASE)
@@ -54,7 +55,7 @@ def one_of(words: type[W], **aliases: W) -> ScalarType[W]:
     known: Mapping[str, W] = {**{word.replace("-", "_"): word for word in words}, **aliases}
 
     def read(text: str) -> W:
-        word = known.get(text.lower().replace("-", "_").replace(" ", "_"))
+        word = known.get(text) or known.get(text.lower().replace("-", "_").replace(" ", "_"))
         if word is None:
             raise InvalidValueError(
                 f"{quoted(text)} is not one of {', '.join(words)}.{did_you_mean(text, map(str, words))}"
@@ -71,10 +72,17 @@ def _parse_name(text: str) -> str:
 
 
 def _parse_hash(text: str) -> str:
+    if _CANONICAL_SHA256.fullmatch(text):
+        return text
     match = _SHA256.fullmatch(text)
     if not match:
         raise InvalidValueError(f"{quoted(text)} is not a SHA-256 hash: 64 hex digits, with or without “sha256:”.")
     return "sha256:" + match[1].lower()
+
+
+def _parse_digest(text: str) -> str:
+    """A SHA-256 hash, or another scheme's form."""
+    return text if _CANONICAL_SHA256.fullmatch(text) or not _SHA256.fullmatch(text) else _parse_hash(text)
 
 
 def _parse_whole_number(text: str) -> int:
@@ -118,9 +126,7 @@ URL = ScalarType(without_credentials, _STRING, cleans=True)
 REPOSITORY = ScalarType(_parse_repository, _STRING, cleans=True)
 COMMIT = ScalarType(lambda text: text.lower() if _HEX.fullmatch(text) else text, _STRING)
 HASH = ScalarType(_parse_hash, {"type": "string", "pattern": "^(sha256:)?[0-9a-fA-F]{64}$"})
-DIGEST = ScalarType(
-    lambda text: _parse_hash(text) if _SHA256.fullmatch(text) else text, _STRING
-)  # or another scheme's form
+DIGEST = ScalarType(_parse_digest, _STRING)
 WHOLE_NUMBER = ScalarType(_parse_whole_number, {"type": "integer", "minimum": 0})
 AMOUNT = ScalarType(_parse_amount, {"type": "string", "format": "decimal"})
 BOOLEAN = ScalarType(_parse_boolean, {"type": "boolean"})

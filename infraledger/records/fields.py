@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
-from typing import TYPE_CHECKING, Any, NamedTuple, Union
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, Union
 
 from infraledger.records.field_types import ScalarType
 from infraledger.records.json_documents import Json, JsonObject
@@ -31,6 +31,9 @@ class Record:
     def warnings(self) -> Iterator[tuple[str, str]]:
         """(field, message) for each likely mistake that does not stop the record from being stored."""
         return iter(())
+
+
+R = TypeVar("R", bound=Record)
 
 
 class ListOf(NamedTuple):
@@ -80,6 +83,18 @@ def fields_of(kind: type[Record]) -> Mapping[str, RecordField]:
         declared = [field for field in dataclasses.fields(kind) if field.metadata]  # type: ignore[arg-type]
         _FIELD_CACHE[kind] = {field.name.rstrip("_"): _record_field(field) for field in declared}
     return _FIELD_CACHE[kind]
+
+
+def replaced(record: R, **changes: Any) -> R:
+    """Like `dataclasses.replace`, which takes ten times as long on a record with many fields."""
+    copy, declared = object.__new__(type(record)), record.__dataclass_fields__  # type: ignore[attr-defined]
+    values = vars(copy)
+    values.update(vars(record), **changes)
+    for cached in values.keys() - declared.keys():
+        if cached in changes:
+            raise TypeError(f"{type(record).__name__} has no field {cached}.")
+        del values[cached]
+    return copy
 
 
 def _record_field(field: dataclasses.Field[Any]) -> RecordField:

@@ -6,8 +6,9 @@ closure that is built once for each field type, because a rebuild or an export l
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Generic, NoReturn, TypeVar
 
 from infraledger.records import limits
@@ -29,11 +30,14 @@ R = TypeVar("R", bound=Record)
 
 # A record of 50,000 changes can repeat one mistake 50,000 times.
 _MAX_MESSAGES = 100
+_CHECKS = ("validation_errors", "warnings", "cleaned")
 
 # A value's location as (parent's location, name or position), with () for the root. Cheaper to extend than a flat path.
 _Location = tuple[Any, ...]
 # Returns None for a blank value, and for an invalid one, which it reports.
 _Reader = Callable[[Json, _Location, "_Messages"], Any]
+
+_Writer = Callable[[Any], Json]
 
 _RECORD_READERS: dict[tuple[type[Record], bool], _Reader] = {}
 
@@ -79,10 +83,10 @@ def load(kind: type[R], value: Json) -> R:
 
 def dump(record: Record) -> JsonObject:
     document = dict(record.unknown)
-    for name, field in fields_of(type(record)).items():
-        value = getattr(record, field.attribute)
-        if value is not None and not (value == () == field.default):
-            document[name] = _dump_value(field.type, value)
+    for name, attribute, write, is_omitted_if_empty in _writers_of(type(record)):
+        value = getattr(record, attribute)
+        if value is not None and not (is_omitted_if_empty and value == ()):
+            document[name] = write(value) if write else value
     return document
 
 
@@ -95,14 +99,23 @@ def cleaned_document(value: Any) -> Any:
     return without_credentials(value) if isinstance(value, str) else value
 
 
-def _dump_value(field_type: FieldType, value: Any) -> Json:
+@cache
+def _writers_of(kind: type[Record]) -> list[tuple[str, str, _Writer | None, bool]]:
+    return [
+        (name, field.attribute, _writer(field.type), field.default == ()) for name, field in fields_of(kind).items()
+    ]
+
+
+def _writer(field_type: FieldType) -> _Writer | None:
+    """None for a value that is JSON already."""
     if isinstance(field_type, ScalarType):
-        return field_type.write(value) if field_type.write else value
+        return field_type.write
+    if not isinstance(field_type, (ListOf, MapOf)):
+        return dump
+    write = _writer(field_type.item)
     if isinstance(field_type, ListOf):
-        return [_dump_value(field_type.item, item) for item in value]
-    if isinstance(field_type, MapOf):
-        return {name: _dump_value(field_type.item, item) for name, item in value.items()}
-    return dump(value)
+        return (lambda items: list(map(write, items))) if write else list
+    return (lambda items: {name: write(item) for name, item in items.items()}) if write else dict
 
 
 class _Messages:
@@ -142,8 +155,8 @@ _FAIL_FAST = _FailFast()
 
 def _reader(field_type: FieldType, stored: bool) -> _Reader:
     if isinstance(field_type, ScalarType):
-        read = _scalar_reader(field_type, stored)
-    elif isinstance(field_type, ListOf):
+        return _scalar_reader(field_type, stored)
+    if isinstance(field_type, ListOf):
         read = _list_reader(field_type, stored)
     elif isinstance(field_type, MapOf):
         read = _map_reader(field_type, stored)
@@ -161,7 +174,7 @@ def _scalar_reader(scalar: ScalarType[Any], stored: bool) -> _Reader:
     def read(value: Json, location: _Location, messages: _Messages) -> Any:
         try:
             if not isinstance(value, str):
-                return None if value is None else convert(scalar_text(value))
+                return None if value is None or (not stored and _is_unset(value)) else convert(scalar_text(value))
             if not (text := value.strip()):
                 return None
             if removes_credentials:
@@ -233,6 +246,7 @@ def _build_record_reader(kind: type[Record], stored: bool) -> _Reader:
     readers = {name: (field.attribute, _reader(field.type, stored)) for name, field in fields.items()}
     required = {field.attribute for field in fields.values() if field.required}
     is_absent = _is_blank if stored else _is_unset
+    has_checks = any(getattr(kind, name) is not getattr(Record, name) for name in _CHECKS)
 
     def read(values: Json, location: _Location, messages: _Messages) -> Any:
         if not isinstance(values, dict):
@@ -260,9 +274,9 @@ def _build_record_reader(kind: type[Record], stored: bool) -> _Reader:
             return _report_missing_fields(kind, values, is_absent, location, messages)
         # A frozen dataclass's constructor takes longer than all of the above. The class itself holds the defaults.
         record = object.__new__(kind)
-        known["unknown"] = unknown if stored else cleaned_document(unknown)
+        known["unknown"] = unknown if stored or not unknown else cleaned_document(unknown)
         vars(record).update(known)
-        return record if stored else _validate_and_clean(record, location, messages)
+        return record if stored or not has_checks else _validate_and_clean(record, location, messages)
 
     return read
 
@@ -292,10 +306,17 @@ def _is_unset(value: Json) -> bool:
     if isinstance(value, str):
         return not value or value.isspace()
     if isinstance(value, dict):
-        return all(map(_is_unset, value.values()))
-    if isinstance(value, list):  # an empty list has a meaning: `"changes": []` is a plan that changes nothing
-        return bool(value) and all(map(_is_unset, value))
-    return value is None
+        items: Iterable[Json] = value.values()
+    elif (
+        isinstance(value, list) and value
+    ):  # an empty list has a meaning: `"changes": []` is a plan that changes nothing
+        items = value
+    else:
+        return value is None
+    for item in items:  # noqa: SIM110  (the first item nearly always decides, and `all` takes twice as long to start)
+        if (item and not item.isspace()) if isinstance(item, str) else not _is_unset(item):
+            return False
+    return True
 
 
 def _expected_object(value: Json) -> str:

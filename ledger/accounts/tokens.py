@@ -13,6 +13,7 @@ from infraledger.records.errors import InvalidValueError, quoted
 from infraledger.records.typed_times import parse_unambiguous_time
 from ledger.accounts.errors import InvalidRequestError, RequestRefusedError
 from ledger.accounts.models import Token
+from ledger.db.bulk import fetch
 from ledger.db.expressions import ledger_now
 from ledger.db.unreplicated import update_without_sync
 
@@ -45,10 +46,8 @@ def hash_secret(secret: str) -> str:
 
 
 def find_active_token(secret: str) -> Token | None:
-    with connection.cursor() as cursor:
-        cursor.execute(_ACTIVE_TOKEN, [hash_secret(secret)])
-        found = cursor.fetchone()
-    token = Token.from_db(connection.alias, _COLUMNS, found) if found else None
+    found = fetch(_ACTIVE_TOKEN, hash_secret(secret))
+    token = Token.from_db(connection.alias, _COLUMNS, found[0]) if found else None
     return token if token and (token.user is None or token.user.is_active) else None
 
 

@@ -98,6 +98,13 @@ def missing_or_different(expected: Iterable[TableRow]) -> Iterator[TableRow]:
             yield from [rows[position] for (position,) in cursor.fetchall()]
 
 
+def fetch(sql: str, *parameters: Any) -> list[tuple[Any, ...]]:
+    """For a short query that most requests make. Where statements are prepared, it is planned only once."""
+    with binding_cursor() as cursor:
+        cursor.execute(sql, parameters)
+        return cursor.fetchall()
+
+
 def binding_cursor() -> CursorWrapper:
     """Binds parameters on the server. Django's cursor escapes them into the SQL, which copies each several times."""
     wrapper = connection.cursor()

@@ -6,6 +6,7 @@ from typing import Any
 
 from django.conf import settings
 from django.db import OperationalError, connection
+from psycopg import ClientCursor
 from psycopg.errors import QueryCanceled
 
 from ledger import metrics
@@ -31,7 +32,8 @@ def query_timeout(*, is_search: bool) -> Iterator[None]:
     depth = len(connection.atomic_blocks)
 
     def limited(execute: Callable[..., Any], sql: str, params: Any, many: bool, context: dict[str, Any]) -> Any:
-        if len(connection.atomic_blocks) > depth or not _is_query(sql):
+        takes_two = isinstance(context["cursor"].cursor, ClientCursor)  # other cursors run only bounded look-ups
+        if len(connection.atomic_blocks) > depth or not takes_two or not _is_query(sql):
             return execute(sql, params, many, context)
         try:
             # Statements that are sent together are one transaction, so PgBouncer's next client inherits nothing.

@@ -6,6 +6,7 @@ Whatever it signs must extend the last checkpoint, so two histories are never si
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from django.conf import settings
 from django.db import connection
@@ -27,10 +28,8 @@ from ledger.log.signing_keys import KeyringSnapshot, SigningKey
 from ledger.log.tree import StoredTree
 
 # Quotes inside a JSON string are escaped, so no stack's name can look like this.
-_NEWEST_KEY_ENTRY = """
-    SELECT max(index) FROM log_entry
-    WHERE index >= %s AND index < %s AND (index = 0 OR position('"kind":"key"'::bytea IN envelope) > 0)
-"""
+NAMES_A_KEY = """(index = 0 OR position('"kind":"key"'::bytea IN envelope) > 0)"""
+_NEWEST_KEY_ENTRY = f"SELECT max(index) FROM log_entry WHERE index >= %s AND index < %s AND {NAMES_A_KEY}"
 
 logger = logging.getLogger(__name__)
 
@@ -48,6 +47,14 @@ def newest_key(start: int, end: int) -> tuple[int, str] | None:
     if not isinstance(record, (Opening, KeyChange)):
         raise LogCorruptError(index, "It names no key.")
     return index, record.key
+
+
+class RecentEntries(NamedTuple):
+    """The last entries of the log, where the caller has read them anyway. They save `verify_head` two queries."""
+
+    before: Frontier
+    hashes: Sequence[bytes]
+    names_a_key: bool
 
 
 class LogDivergedError(Exception):
@@ -116,7 +123,7 @@ class CheckpointSigner:
         with _keyring_errors():
             return self._keyring.verifiers() != self._snapshot.signers.keys()
 
-    def verify_head(self, frontier: Frontier) -> None:
+    def verify_head(self, frontier: Frontier, recent: RecentEntries | None = None) -> None:
         """Raises LogDivergedError unless the tree extends the last checkpoint, and the keyring has the log's key."""
         if frontier.size < self._last.size:
             raise LogDivergedError(
@@ -124,11 +131,17 @@ class CheckpointSigner:
                 "it is an older copy, or has lost entries.",
                 "Restore a newer backup, or see “infraledger-server recover --help”.",
             )
+        if recent:
+            self.tree.cache_frontier(recent.before)
+            for index, hashes in enumerate(recent.hashes, recent.before.size):
+                self.tree.cache_entry(index, hashes)
         self.tree.cache_frontier(frontier)
         self._require_consistent(self._signer.checkpoint(frontier), [*self._snapshot.earlier, self._last])
         # A checkpoint shows that its signer was in force at its size, so only later entries can name another.
         try:
-            if named := newest_key(self._last.size if self._last_signer else 0, frontier.size):
+            end = recent.before.size if recent and not recent.names_a_key else frontier.size
+            if named := newest_key(self._last.size if self._last_signer else 0, end):
+                self._snapshot = self._keyring.read()  # the key may be newer than the snapshot
                 self._signer = self._signer_for(*named)
         except LogCorruptError as error:
             raise LogDivergedError(f"The log's key cannot be told. {error}") from None

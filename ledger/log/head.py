@@ -7,7 +7,7 @@ from datetime import datetime
 from django.db import connection
 
 from infraledger.protocol.tree import HASH_BYTES, Frontier
-from ledger.db.bulk import binding_cursor
+from ledger.db.bulk import binding_cursor, fetch
 from ledger.log.clock import ClockSample, time_override
 from ledger.log.entries import StoredEntry
 from ledger.log.models import LogHead
@@ -19,12 +19,10 @@ _HEAD_COLUMNS = """
 
 # synchronous_commit: a receipt promises durability, whatever the database's own setting.
 # lock_timeout: a writer that cannot get the lock soon, as during a recovery, responds 503 and its client spools.
-# random_page_cost: at the default, the planner may sort all of a key's index rows to find the newest few.
 # The clock is read outside the subquery so that it is read after the wait for the lock.
 _LOCK_HEAD = f"""
     SET LOCAL lock_timeout = '15s';
     SET LOCAL client_min_messages = warning;
-    SET LOCAL random_page_cost = 1.1;
     SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') <> 'remote_apply';
     {_HEAD_COLUMNS} FROM (SELECT * FROM log_head FOR UPDATE) AS head
 """
@@ -62,9 +60,7 @@ def current_frontier() -> Frontier:
 
 def read_head() -> Head:
     """Without the lock, so it may be out of date at once."""
-    with connection.cursor() as cursor:
-        cursor.execute(f"{_HEAD_COLUMNS} FROM log_head", [time_override.get()])
-        return _head(*cursor.fetchone())
+    return _head(*fetch(f"{_HEAD_COLUMNS} FROM log_head", time_override.get())[0])
 
 
 def lock_head() -> Head:

@@ -2,6 +2,7 @@
 
 import hmac
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Protocol
 
 from django.conf import settings
@@ -108,10 +109,16 @@ class DigestKey:
         keys = keyring()
         secret = keys.masking_key() or keys.masking_key(create=True)
         assert secret
-        self._key = hmac.digest(secret, b"infraledger stored digests", "sha256")
-        self.name = "keyed-" + hmac.digest(self._key, b"name", "sha256").hex()[:16]
+        self._hmac, self.name = _derive_digest_key(secret)
 
     def keyed(self, target: str, about: str, digest: str) -> str:
         """The same digest looks different in each target, and for each thing that it is about."""
-        text = f"{target}\n{len(about)}\n{about}\n{digest}"
-        return "sha256:" + hmac.digest(self._key, text.encode(errors="surrogatepass"), "sha256").hex()
+        keyed = self._hmac.copy()  # which takes a third of the time of starting again from the key
+        keyed.update(f"{target}\n{len(about)}\n{about}\n{digest}".encode(errors="surrogatepass"))
+        return f"sha256:{keyed.hexdigest()}"
+
+
+@lru_cache(maxsize=1)
+def _derive_digest_key(secret: bytes) -> tuple[hmac.HMAC, str]:
+    key = hmac.digest(secret, b"infraledger stored digests", "sha256")
+    return hmac.new(key, digestmod="sha256"), "keyed-" + hmac.digest(key, b"name", "sha256").hex()[:16]

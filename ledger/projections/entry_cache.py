@@ -1,28 +1,36 @@
 """Keeps entry stores between uses, since one append or batch mostly reads the same entries as the last."""
 
+import math
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
-
-from django.db import connection
 
 from infraledger.engine.index_keys import IndexKey
 from infraledger.protocol.tree import HASH_BYTES, Frontier
 from ledger.accounts.errors import NotReadyError
+from ledger.db.bulk import fetch
+from ledger.log.checkpoint_signer import NAMES_A_KEY, RecentEntries
 from ledger.log.masks import Masks
 from ledger.projections import registry
 from ledger.projections.entry_store import DatabaseEntryStore, IndexRow
 
-# Reading the index rows of more entries than this would cost more than starting again.
-_MAX_ENTRIES_BEHIND = 2000
+# Reading the index rows of more entries than this would cost more than starting again, unless a decision would be lost.
+_MAX_ENTRIES_BEHIND, _MAX_ENTRIES_FAR_BEHIND = 2000, 20_000
+_MAX_RECENT_ENTRIES = 100
+_RECENT_SECONDS = 0.05
 
 _LAST_HASH = f"(SELECT substring(hashes FROM length(hashes) - {HASH_BYTES - 1}) FROM log_entry WHERE index = {{}} - 1)"
 _CHANGES = f"""
-    SELECT size, {_LAST_HASH.format("%(old)s")}, {_LAST_HASH.format("size")},
-        (SELECT ARRAY[rewrites, index_version] FROM ledger_projectionversion), added.*
-    FROM (SELECT coalesce(%(new)s::bigint, size) AS size FROM log_head LIMIT 1) AS head, LATERAL (
+    SELECT size, {_LAST_HASH.format("old")}, {_LAST_HASH.format("size")}, rewrites, index_version, recent.*, added.*
+    FROM (SELECT %s::bigint AS old, coalesce(%s::bigint, size) AS size FROM log_head LIMIT 1) AS head
+    LEFT JOIN (SELECT rewrites, index_version FROM ledger_projectionversion LIMIT 1) AS state ON true,
+    LATERAL (
+        SELECT array_agg(hashes ORDER BY index), bool_or({NAMES_A_KEY}) FROM log_entry
+        WHERE index >= old AND index < size AND size - old <= {_MAX_RECENT_ENTRIES}
+    ) AS recent,
+    LATERAL (
         SELECT array_agg(key), array_agg(at), array_agg(index) FROM ledger_entryindex
-        WHERE index >= %(old)s AND index < size AND %(old)s > 0 AND size - %(old)s <= {_MAX_ENTRIES_BEHIND}
+        WHERE index >= old AND index < size AND old > 0 AND size - old <= %s::integer
     ) AS added
 """
 
@@ -37,8 +45,10 @@ class CachedLog:
     def __init__(self) -> None:
         self.store = DatabaseEntryStore(0)
         self._masks: Masks | None = None
-        self._last_hash: bytes | None = None
-        self._rewrites: int | None = None
+        self.last_advance: RecentEntries | None = None
+        self._identity: tuple[bytes | None, int | None] = (b"", None)  # the last entry's hash, and the rewrites so far
+        self._frontier = Frontier()  # after this process's last append
+        self._advanced_at = -math.inf
 
     @property
     def masks(self) -> Masks:
@@ -46,28 +56,30 @@ class CachedLog:
             self._masks = Masks.in_force()
         return self._masks
 
-    def advance(self, size: int | None = None) -> set[IndexKey] | None:
+    def advance(self, size: int | None = None, *, far: bool = False) -> set[IndexKey] | None:
         """By default, to the whole log. Returns the cached keys that have new entries, or None if all was dropped."""
-        old = self.store.size
-        with connection.cursor() as cursor:
-            cursor.execute(_CHANGES, {"old": old, "new": size})
-            size, old_hash, new_hash, state, *columns = cursor.fetchone()
-        rewrites, index_version = state or (0, registry.INDEX_VERSION)
-        if index_version != registry.INDEX_VERSION:
+        old, limit = self.store.size, _MAX_ENTRIES_FAR_BEHIND if far else _MAX_ENTRIES_BEHIND
+        [(size, old_hash, new_hash, rewrites, version, hashes, names_a_key, *rows)] = fetch(_CHANGES, old, size, limit)
+        if version not in (None, registry.INDEX_VERSION):
             raise NotReadyError("Another version has indexed the log. Upgrade this server, or restart it.")
-        is_near = old > 0 and 0 <= size - old <= _MAX_ENTRIES_BEHIND
-        is_valid = is_near and (old_hash, rewrites) == (self._last_hash, self._rewrites)
-        self._last_hash, self._rewrites = new_hash, rewrites
+        is_valid = (size == old or 0 < old < size <= old + limit) and (old_hash, rewrites) == self._identity
+        self._identity, self._advanced_at, hashes = (new_hash, rewrites), time.monotonic(), hashes or []
+        is_known = is_valid and self._frontier.size == old and len(hashes) == size - old
+        self.last_advance = RecentEntries(self._frontier, hashes, bool(names_a_key)) if is_known else None
         if is_valid:
-            rows: Any = zip(*columns, strict=True) if columns[0] else ()
-            return self.store.extend(size, rows)
-        self.store, self._masks = DatabaseEntryStore(size), None
+            return self.store.extend(size, zip(*rows, strict=True) if rows[0] else ())
+        self.store, self._masks, self._frontier = DatabaseEntryStore(size), None, Frontier()
         return None
+
+    def advance_unless_recent(self, *, far: bool = False) -> set[IndexKey] | None:
+        """For a caller that will confirm what it read under the lock. On a busy server it saves a query."""
+        return set() if time.monotonic() - self._advanced_at < _RECENT_SECONDS else self.advance(far=far)
 
     def add_appended(self, frontier: Frontier, rows: list[IndexRow]) -> None:
         """For entries that this process has just written, which saves reading their rows back."""
         self.store.extend(frontier.size, rows)
-        self._last_hash = frontier.hashes[-1]
+        self._identity = frontier.hashes[-1] if frontier.size else None, self._identity[1]
+        self._frontier = frontier
 
 
 class CachePool:

@@ -16,6 +16,7 @@ from infraledger.engine.merged_runs import MergedRun, gate_keys, load_run
 from infraledger.records.entries import Entry, of_kind
 from infraledger.records.fields import Record
 from infraledger.records.runs import Run
+from ledger.db.bulk import fetch
 from ledger.db.columns import array_literal, hash64
 from ledger.log.entries import StoredEntry, entries_at
 
@@ -33,7 +34,7 @@ _FIRST, _LAST = (MIN_TIME, 0), (MAX_TIME, sys.maxsize)
 # rows, since most keys have fewer. For a busy target, every run would then cost as much as its whole history.
 _TAILS = f"""
     SELECT wanted, at, index FROM unnest(%s::bigint[]) AS wanted, LATERAL (
-        SELECT at, index FROM ledger_entryindex WHERE key = wanted AND index < %s
+        SELECT at, index FROM ledger_entryindex WHERE key = wanted AND index < %s::bigint
         ORDER BY at DESC, index DESC LIMIT (SELECT {_TAIL_LENGTH})
     ) AS tail
 """
@@ -141,10 +142,8 @@ class DatabaseEntryStore:
             return
         wanted = {hash64(*key): key for key in missing | self._prefetch_next if key not in self._spans}
         tails: dict[int, list[Position]] = {number: [] for number in wanted}
-        with connection.cursor() as cursor:
-            cursor.execute(_TAILS, [array_literal(wanted), self.size])
-            for number, at, index in cursor.fetchall():
-                tails[number].append((at, index))
+        for number, at, index in fetch(_TAILS, array_literal(wanted), self.size):
+            tails[number].append((at, index))
         for number, tail in tails.items():
             tail.sort()
             self._spans[wanted[number]] = [_Span(tail[0] if len(tail) == _TAIL_LENGTH else _FIRST, _LAST, tail)]

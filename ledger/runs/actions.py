@@ -1,6 +1,6 @@
 """Recording runs, importing earlier ones, and adding attachments and notes to them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -24,11 +24,19 @@ from ledger.accounts.errors import NotFoundError
 from ledger.accounts.permissions import Permission
 from ledger.accounts.principals import Principal
 from ledger.accounts.scope import get_by_id_prefix, readable
-from ledger.append import AppendContext, AppendedEntry, Draft, append, append_under_lock, append_with_group_commit
+from ledger.append import (
+    AppendContext,
+    AppendedEntry,
+    AppendRequest,
+    Draft,
+    append,
+    append_and_read_back,
+    append_under_lock,
+)
 from ledger.log.errors import OUTAGE_ERRORS
 from ledger.projections.cursor import catch_up
 from ledger.projections.entry_store import DatabaseEntryStore
-from ledger.runs.digest_keying import keyed_attachment, keyed_runs
+from ledger.runs.digest_keying import KeyedRuns, keyed_attachment, keyed_runs
 from ledger.runs.models import RunRow
 from ledger.stacks.actions import state_claim_drafts
 
@@ -50,23 +58,26 @@ def authorize_record(by: Principal, record: Run | Attachment) -> None:
     sender.require_scope(record.stack, record.environment)
 
 
-def record_runs(by: Principal, runs: Sequence[Run]) -> list[RecordRunResult]:
-    """All in one transaction, and under one checkpoint."""
+def record_runs(by: Principal, runs: Sequence[Run], *, is_small: bool = False) -> list[RecordRunResult]:
+    """All in one transaction, and under one checkpoint. A small request shares those with others."""
     for run in runs:
         authorize_record(by, run)
     if not runs:
         return []
-    keyed = keyed_runs(runs)
-    drafts = [
-        Draft(by, run, run_id(run), run.stack, run.environment, str(run.phase), run.stated_time, deduplicate=True)
-        for run in keyed
-    ]
-    keys = [key for draft, run in zip(drafts, keyed, strict=True) for key in _keys_to_judge(run, draft.subject)]
+    keyed = KeyedRuns(runs)
+    keys = [*keyed.index_keys, *(key for run in keyed.expected for key in _keys_to_record(run))]
+
+    def make_drafts(store: DatabaseEntryStore) -> list[Draft]:
+        drafts = [
+            Draft(by, run, run_id(run), run.stack, run.environment, str(run.phase), run.stated_time, deduplicate=True)
+            for run in keyed.for_log(store)
+        ]
+        return [*drafts, *state_claim_drafts(store, drafts)]
 
     def read_back(store: DatabaseEntryStore, appended: list[AppendedEntry]) -> list[RecordRunResult]:
-        return [_result_of(store, placed) for placed in appended[: len(drafts)]]
+        return [_result_of(store, placed) for placed in appended[: len(runs)]]
 
-    results = append_with_group_commit([*drafts, *state_claim_drafts(drafts)], read_back, keys)
+    results = append_and_read_back(AppendRequest(make_drafts, read_back, keys), share_commit=is_small)
     if any(map(_may_be_remembered, results)):
         with suppress(*OUTAGE_ERRORS):
             catch_up(_MEMORY_WAIT_SECONDS)
@@ -78,12 +89,15 @@ def _result_of(store: DatabaseEntryStore, placed: AppendedEntry) -> RecordRunRes
     assert run  # it has just been appended
     judged = judge(store, run) if may_have_verdict(run) else None
     rules = judged.case.rules if judged else rulebook_for_run(store, run)
-    return RecordRunResult(replace(placed, warnings=tuple(_warnings(store, placed, run, judged))), run, rules, judged)
+    warnings = tuple(_warnings(store, placed, run, judged))
+    return RecordRunResult(replace(placed, warnings=warnings) if warnings else placed, run, rules, judged)
 
 
-def _keys_to_judge(run: Run, run_id: str) -> Iterable[IndexKey]:
+def _keys_to_record(run: Run) -> list[IndexKey]:
+    """The keys that recording it and answering with its verdict will look up."""
+    identity = run_id(run)
     is_judged = run.phase in (Phase.APPLY, Phase.STATE) and run.status not in (Status.STARTED, Status.BLOCKED)
-    return (*gate_keys(run), *prefetch_keys(run, run_id)) if is_judged else gate_keys(run)
+    return [subject_key(identity), *gate_keys(run), *(prefetch_keys(run, identity) if is_judged else ())]
 
 
 def _may_be_remembered(result: RecordRunResult) -> bool:

@@ -1,10 +1,11 @@
 """Applies the digest key to a record's digests, before its id is derived or it is stored. See docs/formats.md."""
 
-import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import partial
+from typing import NamedTuple
 
+from infraledger.engine.entry_store import Window
 from infraledger.engine.index_keys import (
     IndexKey,
     Target,
@@ -16,6 +17,7 @@ from infraledger.engine.index_keys import (
 )
 from infraledger.readers.digests import changes_hash
 from infraledger.records.decisions import PostedApproval
+from infraledger.records.fields import replaced
 from infraledger.records.ids import target_id
 from infraledger.records.plans import Change, Plan
 from infraledger.records.runs import Attachment, Phase, Run
@@ -24,100 +26,126 @@ from ledger.projections.entry_store import DatabaseEntryStore
 
 # These save no plan file, so a plan's hash is of the text that they print.
 _TOOLS_WITHOUT_FILES = ("pulumi", "cloudformation", "cdk", "ansible")
+_DIGESTS = ("digest", "sensitive_digest", "placeholder_digest")
+_ANY_ENTRY = Window(limit=1)
+
+
+class KeyedRuns:
+    """Keys runs' digests at once. The form of each plan's hash depends on the log, and is chosen later."""
+
+    def __init__(self, runs: Sequence[Run]) -> None:
+        key = DigestKey()
+        self._hashes = [
+            _PlanHash.of(key, Target.of(run), run.plan.hash, is_of_text=_hash_is_of_text(run, run.plan))
+            if run.plan and run.plan.hash and not _is_keyed(key, run.plan)
+            else None
+            for run in runs
+        ]
+        # As they will be unless the log has their plans' hashes in the other form.
+        self.expected = [
+            replaced(run, plan=_keyed_plan(key, Target.of(run), run.plan, plan_hash)) if run.plan else run
+            for run, plan_hash in zip(runs, self._hashes, strict=True)
+        ]
+        self.index_keys = [key for plan_hash in filter(None, self._hashes) for key in plan_hash.index_keys]
+
+    def for_log(self, store: DatabaseEntryStore) -> list[Run]:
+        store.prefetch(self.index_keys)
+        return [
+            replaced(run, plan=replaced(run.plan, hash=form)) if run.plan and form and form != run.plan.hash else run
+            for run, form in zip(self.expected, _chosen_forms(store, self._hashes), strict=True)
+        ]
 
 
 def keyed_runs(runs: Sequence[Run]) -> list[Run]:
-    keying = _DigestKeyer([(Target.of(run), run.plan_hash) for run in runs if run.plan_hash])
-    return [replace(run, plan=keying.plan(run, run.plan)) if run.plan else run for run in runs]
+    return KeyedRuns(runs).for_log(DatabaseEntryStore())
 
 
 def keyed_attachment(attachment: Attachment) -> Attachment:
+    key, store = DigestKey(), DatabaseEntryStore()
     target, plan_hash, content = Target.of(attachment), attachment.plan_hash, attachment.changes_hash
-    keying = _DigestKeyer([(target, plan_hash)] if plan_hash else [])
     # A saved plan's hash is enough to find it, so a client sends these only with the hash of a plan's text.
     is_of_text = bool(content or attachment.commit)
-    if content and not keying.is_filed([plan_changes_key(target, content, attachment.commit)]):
-        content = keying.keyed(target, "changes", content)
-    plan_hash = plan_hash and keying.plan_hash(target, plan_hash, is_of_text=is_of_text)
+    if content and not _is_in_log(store, [plan_changes_key(target, content, attachment.commit)]):
+        content = key.keyed(target_id(*target), "changes", content)
+    if plan_hash:
+        [plan_hash] = _chosen_forms(store, [_PlanHash.of(key, target, plan_hash, is_of_text=is_of_text)])
     return replace(attachment, plan_hash=plan_hash, changes_hash=content)
 
 
 def keyed_approvals(approvals: Sequence[PostedApproval]) -> list[PostedApproval]:
     """An approval may name its plan by the keyed hash that the ledger shows, or by the plain hash of its text."""
-    plans = {
-        approval: (Target(approval.stack or "", approval.environment or ""), approval.plan_hash)
-        for approval in approvals
+    key, store = DigestKey(), DatabaseEntryStore()
+    hashes = [
+        _PlanHash.of(key, Target(approval.stack or "", approval.environment or ""), approval.plan_hash)
         if approval.plan_hash
-    }
-    keying = _DigestKeyer(list(plans.values()))
-    return [
-        replace(approval, plan_hash=keying.plan_hash(*plans[approval], is_of_text=False))
-        if approval.plan_hash
-        else approval
+        else None
         for approval in approvals
     ]
+    store.prefetch(index_key for plan_hash in filter(None, hashes) for index_key in plan_hash.index_keys)
+    forms = _chosen_forms(store, hashes)
+    return [replace(approval, plan_hash=form) for approval, form in zip(approvals, forms, strict=True)]
 
 
-class _DigestKeyer:
-    def __init__(self, plans: Sequence[tuple[Target, str]]) -> None:
-        """Looks up, in one query, which forms of these plan hashes the log already has."""
-        self._facts = DatabaseEntryStore()
-        self._chosen: dict[tuple[Target, str], str] = {}
-        forms = ((target, form) for target, given in plans for form in (given, self.keyed(target, "plan", given)))
-        self._facts.prefetch(key for target, form in forms for key in _plan_index_keys(target, form))
+class _PlanHash(NamedTuple):
+    target: Target
+    given: str
+    keyed: str
+    expected: str  # one of those two, for a log that has neither
 
-    @cached_property
-    def _key(self) -> DigestKey:
-        return DigestKey()
+    @classmethod
+    def of(cls, key: DigestKey, target: Target, given: str, *, is_of_text: bool = False) -> "_PlanHash":
+        keyed = key.keyed(target_id(*target), "plan", given)
+        return cls(target, given, keyed, keyed if is_of_text else given)
 
-    def keyed(self, target: Target, about: str, digest: str) -> str:
-        return self._key.keyed(target_id(*target), about, digest)
+    @property
+    def index_keys(self) -> list[IndexKey]:
+        return [*_plan_index_keys(self.target, self.keyed), *_plan_index_keys(self.target, self.given)]
 
-    def is_filed(self, keys: Sequence[IndexKey]) -> bool:
-        self._facts.prefetch(keys)
-        return any(self._facts.has_entry(key, below=sys.maxsize) for key in keys)
 
-    def plan_hash(self, target: Target, given: str, *, is_of_text: bool) -> str:
-        """Keyed or as given. Not every record says what its hash is of, so the form already in the log is reused."""
-        if (target, given) not in self._chosen:
-            keyed = self.keyed(target, "plan", given)
-            known = (form for form in (keyed, given) if self.is_filed(_plan_index_keys(target, form)))
-            self._chosen[target, given] = next(known, keyed if is_of_text else given)
-        return self._chosen[target, given]
+def _chosen_forms(store: DatabaseEntryStore, hashes: Iterable[_PlanHash | None]) -> list[str | None]:
+    """Keyed or as given. Not every record says what its hash is of, so the form already in the log is reused."""
+    chosen: dict[str, str] = {}
+    forms: list[str | None] = []
+    for plan in hashes:
+        if plan and plan.keyed not in chosen:
+            known = (
+                form for form in (plan.keyed, plan.given) if _is_in_log(store, _plan_index_keys(plan.target, form))
+            )
+            chosen[plan.keyed] = next(known, plan.expected)
+        forms.append(chosen[plan.keyed] if plan else None)
+    return forms
 
-    def plan(self, run: Run, plan: Plan) -> Plan:
-        if (plan.digest_scheme or "").endswith(self._key.name):  # already keyed: it was read back from this ledger
-            return plan
-        target = Target.of(run)
-        plan_hash = plan.hash and self.plan_hash(target, plan.hash, is_of_text=_hash_is_of_text(run, plan))
-        has_scheme = plan.digest_scheme or _has_digests(plan)
-        variables = plan.variables and {
-            name: self.keyed(target, f"var.{name}", digest) for name, digest in plan.variables.items()
-        }
-        return replace(
-            plan,
-            hash=plan_hash,
-            changes_hash=plan.changes_hash and self.keyed(target, "changes", plan.changes_hash),
-            digest_scheme="+".join(filter(None, [plan.digest_scheme, self._key.name])) if has_scheme else None,
-            changes=plan.changes and self._changes(target, plan.changes),
-            drift=plan.drift and self._changes(target, plan.drift),
-            ignored_drift=self._changes(target, plan.ignored_drift),
-            variables=variables,
-        )
 
-    def _changes(self, target: Target, changes: Sequence[Change]) -> tuple[Change, ...]:
-        return tuple(self._change(target, change) if _has_digest(change) else change for change in changes)
+def _is_in_log(store: DatabaseEntryStore, keys: Sequence[IndexKey]) -> bool:
+    store.prefetch(keys)
+    return any(store.positions(key, _ANY_ENTRY) for key in keys)
 
-    def _change(self, target: Target, change: Change) -> Change:
-        def keyed(digest: str | None) -> str | None:
-            return digest and self.keyed(target, change.address, digest)
 
-        return replace(
-            change,
-            digest=keyed(change.digest),
-            sensitive_digest=keyed(change.sensitive_digest),
-            placeholder_digest=keyed(change.placeholder_digest),
-        )
+def _is_keyed(key: DigestKey, plan: Plan) -> bool:
+    """It was read back from this ledger."""
+    return (plan.digest_scheme or "").endswith(key.name)
+
+
+def _keyed_plan(key: DigestKey, target: Target, plan: Plan, plan_hash: _PlanHash | None) -> Plan:
+    if _is_keyed(key, plan):
+        return plan
+    keyed = partial(key.keyed, target_id(*target))
+
+    def keyed_change(change: Change) -> Change:
+        digests = {name: keyed(change.address, digest) for name in _DIGESTS if (digest := getattr(change, name))}
+        return replaced(change, **digests) if digests else change
+
+    has_scheme = plan.digest_scheme or _has_digests(plan)
+    return replaced(
+        plan,
+        hash=plan_hash.expected if plan_hash else None,
+        changes_hash=plan.changes_hash and keyed("changes", plan.changes_hash),
+        digest_scheme="+".join(filter(None, [plan.digest_scheme, key.name])) if has_scheme else None,
+        changes=plan.changes and tuple(map(keyed_change, plan.changes)),
+        drift=plan.drift and tuple(map(keyed_change, plan.drift)),
+        ignored_drift=tuple(map(keyed_change, plan.ignored_drift)),
+        variables=plan.variables and {name: keyed(f"var.{name}", digest) for name, digest in plan.variables.items()},
+    )
 
 
 def _plan_index_keys(target: Target, plan_hash: str) -> list[IndexKey]:
@@ -126,13 +154,9 @@ def _plan_index_keys(target: Target, plan_hash: str) -> list[IndexKey]:
     return [made, plan_applies_key(target, plan_hash), gate_decisions_key(made), *attachment_keys([made])]
 
 
-def _has_digest(change: Change) -> bool:
-    return bool(change.digest or change.sensitive_digest or change.placeholder_digest)
-
-
 def _has_digests(plan: Plan) -> bool:
     changes = (*(plan.changes or ()), *(plan.drift or ()), *plan.ignored_drift)
-    return bool(plan.variables) or any(map(_has_digest, changes))
+    return bool(plan.variables) or any(getattr(change, name) for change in changes for name in _DIGESTS)
 
 
 def _hash_is_of_text(run: Run, plan: Plan) -> bool:

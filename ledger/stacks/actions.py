@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from infraledger.engine.entry_store import EntryStore
 from infraledger.engine.expected_targets import expected_targets_id, latest_list
-from infraledger.engine.index_keys import Target, subject_key
+from infraledger.engine.index_keys import Target
 from infraledger.engine.merged_runs import clock_offset_from_times, shift_time
 from infraledger.engine.stacks import assignments_id, first_claim, standing_changes, state_id
 from infraledger.records.decisions import StackChange, StackEvent, StateAssignment, StateClaim
@@ -22,7 +22,6 @@ from ledger.accounts.principals import Principal
 from ledger.accounts.scope import readable
 from ledger.append import AppendContext, AppendedEntry, Draft, append, append_under_lock
 from ledger.db.columns import storable
-from ledger.projections.entry_store import DatabaseEntryStore
 from ledger.stacks.models import ExpectedTargetRow, TargetRow
 from ledger.stacks.targets import visible_state_owners
 
@@ -77,12 +76,12 @@ def _undoing(by: Principal, asked: StackChange, store: EntryStore) -> Draft:
     )
 
 
-def state_claim_drafts(runs: Sequence[Draft]) -> Iterator[Draft]:
+def state_claim_drafts(store: EntryStore, runs: Sequence[Draft]) -> Iterator[Draft]:
     """A claim for each apply that is its state's earliest so far. A claim's envelope names no target.
 
-    This reads before the lock is taken, so two applies may both claim a state. The engine uses the earlier claim.
+    Two requests that share a commit may both claim a state. The engine uses the earlier claim.
     """
-    now, store = timezone.now(), DatabaseEntryStore()
+    now = timezone.now()
     earliest: dict[str, tuple[tuple[datetime, Target], Draft]] = {}
     for draft in runs:
         if isinstance(run := draft.record, Run) and _has_applied(run) and (state := state_id(run.state)):
@@ -90,7 +89,6 @@ def state_claim_drafts(runs: Sequence[Draft]) -> Iterator[Draft]:
             order = (min(shift_time(run.stated_time, offset), now) if run.stated_time else now, Target.of(run))
             if state not in earliest or order < earliest[state][0]:
                 earliest[state] = (order, draft)
-    store.prefetch(map(subject_key, earliest))
     for state, (order, draft) in earliest.items():
         first = first_claim(store, state)
         if first is None or order < (first.envelope.occurred_at, Target.of(first.record)):

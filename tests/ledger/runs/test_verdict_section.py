@@ -203,4 +203,4 @@ def test_a_comparison_speaks_of_digests_only_where_there_are_some(ledger, ci, vi
     ledger.rules(ONE_APPROVAL)
     run = apply_after_review(ci, [change("a.db", digest=digest)], [change("a.db", "delete", digest=digest)])
     shown = viewer.open_run(run).text
-    assert ("other action" in shown, "holds a digest of each change" in shown) == (True, bool(digest))
+    assert ("other action" in shown, "only their digests" in shown) == (True, bool(digest))
