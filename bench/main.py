@@ -97,6 +97,10 @@ def _upgrade(options: Namespace, scratch: Path) -> Iterator[ResultRow]:
     return upgrade.measure(history, scratch, runs=runs, workers=options.workers)
 
 
+def _month(options: Namespace, scratch: Path) -> Iterator[ResultRow]:
+    return exports.measure_month(options.keep or scratch, scratch, runs=options.streamed, workers=options.workers)
+
+
 PARTS: dict[str, Callable[[Namespace, Path], Iterator[ResultRow]]] = {
     "writes": _writes,
     "slow-disk": _slow_disk,
@@ -109,6 +113,7 @@ PARTS: dict[str, Callable[[Namespace, Path], Iterator[ResultRow]]] = {
     "serve": _serve,
     "reads": _reads,
     "streams": _streams,
+    "month": _month,
     "upgrade": _upgrade,
 }
 
@@ -152,7 +157,7 @@ def _options() -> Namespace:
         (
             "--streamed",
             1000,
-            "runs in the shorter history of `streams`; the longer, and that of `upgrade`, has ten times as many",
+            "runs in the shorter history of `streams` and `month`; the longer, and that of `upgrade`, has ten times as many",
         ),
         ("--repeats", 20, "times that each read is made, and that `run` is started"),
         ("--changes", limits.CHANGES, "changes in the run that is recorded beside the gate"),
