@@ -8,7 +8,6 @@ from infraledger.engine.index_keys import HasTarget, Target
 from infraledger.engine.message_formatting import join_names
 from infraledger.query.grammar import Query, QueryTerm, format_term, parse_query, refuse_value_terms, split_query
 from infraledger.query.query_keys import PERIOD_KEYS, TARGET_KEYS
-from infraledger.records import globs
 from infraledger.records.errors import FieldError, RecordError, storable
 from infraledger.records.exports import ExportParameters
 
@@ -31,7 +30,7 @@ class ExportScope:
     def may_overlap(self, stacks: str | None, environments: str | None) -> bool:
         """Whether some target in this scope could match both globs."""
         names = normalize_target(Target(stacks or "*", environments or "*"))
-        return all(_term_may_match(term, getattr(names, TARGET_KEYS[term.key])) for term in self._terms)
+        return all(term.may_match(getattr(names, TARGET_KEYS[term.key])) for term in self._terms)
 
     def __str__(self) -> str:
         return f"{self._describe('stack')} in {self._describe('env')}"
@@ -44,10 +43,6 @@ class ExportScope:
         unwanted = [value for term in terms if term.negated for value in term.values]
         words = f"the {TARGET_KEYS[key]} {' that is also '.join(wanted)}" if wanted else f"every {TARGET_KEYS[key]}"
         return f"{words} but {join_names(unwanted, limit=len(unwanted))}" if unwanted else words
-
-
-def _term_may_match(term: QueryTerm, glob: str) -> bool:
-    return term.matches(glob) if term.negated else any(globs.overlap(value, glob) for value in term.values)
 
 
 def resolve_parameters(

@@ -8,7 +8,9 @@ from collections.abc import Sequence
 
 from infraledger.engine.cases import RunCase
 from infraledger.engine.entry_store import EntryStore
+from infraledger.engine.evidence import Evidence
 from infraledger.engine.index_keys import id_prefix_key, subject_key
+from infraledger.engine.plan_matching import same_changes
 from infraledger.engine.tickets import Ticket, stated_ticket
 from infraledger.records.entries import Entry, of_kind
 from infraledger.records.notes import CorrectableField, Note
@@ -35,10 +37,19 @@ def corrected_tickets(case: RunCase, notes: Notes) -> list[Ticket]:
     return [stated_ticket(corrected, case.rules.tickets)] if corrected else case.tickets
 
 
+def declared_rollback(evidence: Evidence, notes: Notes) -> str | None:
+    """What a correction says that the run rolls back, else what its record says, else what its plan's record says."""
+    if own := latest_correction(notes, CorrectableField.ROLLBACK_OF) or evidence.run.record.rollback_of:
+        return own
+    # An earlier plan of the same code counts unless its changes differ, as they do once the rollback is applied.
+    plan, declaring = evidence.plan, (run for run in reversed(evidence.earlier_plans) if run.record.rollback_of)
+    alike = (run for run in declaring if plan is None or same_changes(plan, run.record.plan))
+    return next(filter(None, (run.record.rollback_of for run in (*evidence.plan_runs, *alike))), None)
+
+
 def rollback_of(case: RunCase, notes: Notes) -> str | None:
-    """What a correction says, else what the record says, else the apply whose work it reverts in git."""
-    stated = latest_correction(notes, CorrectableField.ROLLBACK_OF) or case.evidence.run.record.rollback_of
-    return stated or (case.reverted.run.id if case.reverted else None)
+    """What was declared, else the apply whose work it reverts in git."""
+    return declared_rollback(case.evidence, notes) or (case.reverted.run.id if case.reverted else None)
 
 
 def rolled_back_run_id(case: RunCase, notes: Notes) -> str | None:

@@ -22,9 +22,8 @@ from infraledger.records.entries import Entry
 from infraledger.records.forges import ForgePullRequest
 from infraledger.records.history import Commit, PullRequest
 from infraledger.records.ids import content_id
-from infraledger.records.notes import CorrectableField
 from infraledger.records.runs import PARTIAL_FLAGS, Phase, Run, Status, Trigger
-from infraledger.reports.notes import Notes, latest_correction
+from infraledger.reports.notes import Notes, declared_rollback
 
 # For a run that is in no rollout, and only shows that its target has some merged code: a clean drift check, say.
 NO_ROLLOUT = "00000000-0000-0000-0000-000000000000"
@@ -134,7 +133,7 @@ def rollout_runs_of(case: RunCase, notes: Notes = ()) -> list[RolloutRun]:
         ],
         failed_policies=sorted({(name or "a policy")[:_MAX_TEXT_LENGTH] for name in failed})[:_MAX_LISTED],
     )
-    if case.reverted and not (record.rollback_of or latest_correction(notes, CorrectableField.ROLLBACK_OF)):
+    if case.reverted and not declared_rollback(case.evidence, notes):
         row = row._replace(reverts=[rollout_id(record.repository, change) for change in case.reverted.changes])
     # The forge gives an apply the pull request that its pipeline did not name, but its plan stays under the commit.
     was_planned_alone = not record.history and any(not plan.record.pull_requests for plan in plans_of_commit)

@@ -60,7 +60,9 @@ class Focus:
     def overlaps(self, stacks: str, environments: str) -> bool:
         """For a waiver or a break-glass, whose scope is a pair of globs. It too may be somewhere with no runs."""
         scope = Target(stacks.lower(), environments.lower())
-        if not self.names_a_stack and all(_may_match(term, scope) for term in self.target_terms):
+        if not self.names_a_stack and all(
+            term.may_match(getattr(scope, TARGET_KEYS[term.key])) for term in self.target_terms
+        ):
             return True
         return any(
             globs.matches(scope.stack, target.stack.lower()) and globs.matches(environments, target.environment)
@@ -100,12 +102,6 @@ def focus_of(parameters: InvestigationParameters, reader: Principal) -> Focus:
 def _environment_condition(term: QueryTerm) -> Q:
     named = reduce(operator.or_, (matches_glob("environment", glob) for glob in term.values))
     return ~named if term.negated else named
-
-
-def _may_match(term: QueryTerm, scope: Target) -> bool:
-    """Whether the term can match some target within a scope of globs."""
-    pattern = getattr(scope, TARGET_KEYS[term.key])
-    return term.matches(pattern) if term.negated else any(globs.overlap(glob, pattern) for glob in term.values)
 
 
 def _targets_with_resources(resources: Query, reader: Principal) -> set[Target]:
