@@ -10,8 +10,10 @@ from datetime import date, datetime, time, timedelta, timezone, tzinfo
 from infraledger.records.errors import InvalidValueError, quoted
 from infraledger.records.times import DURATION_PATTERN, duration_seconds, parse_time
 
-_MONTH_NAMES = ("january", "february", "march", "april", "may", "june")
-_MONTH_NAMES += ("july", "august", "september", "october", "november", "december")
+_MONTH_NAMES = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
 _MONTHS = {name[:length]: number for number, name in enumerate(_MONTH_NAMES, 1) for length in (None, 3)} | {"sept": 9}
 _MONTH = "|".join(_MONTHS)
 _DAYS_FROM_TODAY = {"yesterday": -1, "today": 0, "tomorrow": 1}

@@ -14,7 +14,7 @@ from django.db.models.functions import Coalesce
 from infraledger.engine.entry_store import MAX_TIME
 from infraledger.engine.index_keys import HasTarget
 from infraledger.query.grammar import Query, parse_query
-from infraledger.records import globs
+from infraledger.query.query_keys import TARGET_KEYS
 from infraledger.records.entries import EntrySource
 from infraledger.records.ids import content_id
 from infraledger.records.runs import Phase, Status
@@ -245,12 +245,7 @@ def _already_alerted(events: NewEvents) -> QuerySet[AlertItem]:
 
 def target_matches(match: HasTarget, query: Query) -> bool:
     """A waiver's or a break-glass's own target can be a glob: one for `*` is in `env:prod`, and in `-env:dev`."""
-    for term in query.terms:
-        own = (match.environment if term.key == "env" else match.stack).lower()
-        within = any(globs.matches(value, own) for value in term.values)
-        if within if term.negated else not (within or any(globs.matches(own, value) for value in term.values)):
-            return False
-    return True
+    return all(term.may_match(getattr(match, TARGET_KEYS[term.key]).lower()) for term in query.terms)
 
 
 _MATCHERS: Mapping[str, Callable[[NewEvents, Query], Iterable[AlertMatch]]] = {

@@ -66,7 +66,7 @@ class RuleForm(forms.Form):
         initial=DEFAULT_PREVIEW_DAYS,
         coerce=int,
         required=False,
-        empty_value=DEFAULT_PREVIEW_DAYS,
+        empty_value=None,
     )
 
     def __init__(self, data: QueryDict | None, known: KnownNames) -> None:
@@ -96,7 +96,9 @@ def alerts(request: HttpRequest) -> HttpResponse:
         with errors_shown_in(form):
             fields = form.rule_input()
             read = actions.read_rule_query(admin, fields)
-            preview = preview_rule(fields.on, read.query, timezone.now(), form.cleaned_data["days"])
+            preview = preview_rule(
+                fields.on, read.query, timezone.now(), form.cleaned_data["days"] or DEFAULT_PREVIEW_DAYS
+            )
             if not form.is_preview:
                 created = actions.create_rule(admin, fields)
                 done = f"“{created.name}” alerts {created.channel.name} of what happens from now on. {preview}"

@@ -20,6 +20,7 @@ from infraledger.records.errors import FieldError, RecordError
 from infraledger.records.ids import attachment_id, imported_run_id, run_id
 from infraledger.records.notes import CorrectableField, Note
 from infraledger.records.runs import Attachment, Phase, Run, Status
+from infraledger.reports.notes import declared_rollback
 from ledger.accounts.errors import NotFoundError
 from ledger.accounts.permissions import Permission
 from ledger.accounts.principals import Principal
@@ -105,7 +106,7 @@ def _may_be_remembered(result: RecordRunResult) -> bool:
     record = result.run.record
     if record.phase is Phase.DRIFT:
         return bool(record.plan and record.plan.differences)
-    return result.judged is not None and bool(result.judged.evidence.merged_record.rollback_of)
+    return result.judged is not None and bool(declared_rollback(result.judged.evidence, ()))
 
 
 def record_attachment(by: Principal, attachment: Attachment) -> AppendedEntry:

@@ -14,8 +14,7 @@ def scope_matches(context: RequestContext, environments: str, stacks: str) -> di
     """Reads the names once for the whole page."""
     if (environments or "*", stacks) == ("*", "*"):
         return {}
-    known = context.dicts[0].setdefault("known_names", KnownNames(current_principal(context.request)))
-    assert isinstance(known, KnownNames)
+    known = vars(context.request).setdefault("known_names", KnownNames(current_principal(context.request)))
     return {
         "matches": known.describe_scope(environments, stacks),
         "warnings": list(known.scope_warnings(environments, stacks)),
