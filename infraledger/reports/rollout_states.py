@@ -82,6 +82,16 @@ class TargetProgress(NamedTuple):
         state, controls = gate_state(assessment, was_refused=self.run.was_allowed is False)
         if state is None:
             return self
+        evidence = assessment.evidence
+        is_unheard = evidence.pull_requests and not evidence.forge.pull_requests and not assessment.case.decisions
+        if (
+            state is TargetState.AWAITING_APPROVAL
+            and is_unheard
+            and self.unapplied_since
+            and self.run.was_allowed is None
+        ):
+            # With no forge sender, the reviews of a merged pull request arrive only when its apply asks the gate.
+            return self._replace(note="no review reported yet")
         note = ", ".join(controls) if controls else "no rules name this environment"
         return self._replace(state=state, note="" if controls == [Control.UNAPPROVED] else note)
 

@@ -56,6 +56,15 @@ def test_promotion_blocks_only_while_the_gate_is_refusing(team, ledger):
     assert team.states() == {"app prod": "blocked", "dns dev": "applied", "dns prod": "waiting"}
 
 
+def test_a_merge_awaits_approval_only_once_the_gate_or_the_forge_shows_that_it_has_none(team, ledger):
+    ledger.rules(RULES)
+    for number in (7, 8):
+        team.merge(number), team.plan(number, plan=plan(str(number)))
+        assert team.state(number) == "waiting: no review reported yet"
+    team.gate(7, plan=plan("7")), team.tell("merged", 8)
+    assert (team.state(7), team.state(8)) == ("awaiting-approval", "awaiting-approval")
+
+
 def test_a_plan_with_no_hash_is_judged_too(team, ledger):
     ledger.rules("[environments.prod]\napprovals = 1\n")
     team.plan(plan={"changes": [change()]})

@@ -24,7 +24,7 @@ def test_the_stacks_pages_name_a_merged_change_until_it_is_applied(team, viewer)
     assert "#7 not applied merged 3 days ago" in row
     applied = team.apply()
     assert named(viewer) == []
-    assert viewer.open_run(applied).links("#7")[0] == f"/rollouts/{team.rollout()['id']}"
+    assert viewer.open_run(applied).links("Rollout of #7") == [f"/rollouts/{team.rollout()['id']}"]
 
 
 def test_a_merge_is_found_although_another_change_was_applied_since_its_plan(team, viewer):
