@@ -11,7 +11,7 @@ from django.db.models import BooleanField, F, Func, Model, Q, QuerySet, Value
 from django.db.models.functions import Lower
 
 from infraledger.records.errors import quoted
-from infraledger.records.globs import split_list
+from infraledger.records.globs import matches, split_list
 from infraledger.records.ids import pasted_id
 from ledger.accounts.errors import NotFoundError
 from ledger.accounts.permissions import Permission
@@ -43,6 +43,16 @@ def scope_globs(reader: Principal) -> list[dict[str, list[str]]]:
         return [{}]
     scopes = ({"stack": scope.stacks, "environment": scope.environments} for scope in reader.context.scopes)
     return [{column: split_list(text) or [text] for column, text in scope.items() if text != "*"} for scope in scopes]
+
+
+def environment_patterns(reader: Principal, stack: str) -> list[str]:
+    """Lower-case LIKE patterns for the environments in which the reader may see this stack."""
+    return [
+        glob_to_like(storable(glob.lower()))
+        for scope in scope_globs(reader)
+        if any(matches(glob.lower(), stack.lower()) for glob in scope.get("stack", ["*"]))
+        for glob in scope.get("environment", ["*"])
+    ]
 
 
 def get_by_id_prefix(rows: QuerySet[M], column: str, text: str, what: str) -> M:

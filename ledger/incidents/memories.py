@@ -1,50 +1,94 @@
-"""The earlier incidents, rollbacks and drift of the resources that a plan changes."""
+"""The earlier incidents, rollbacks and drift of the resources that a plan changes.
+
+This runs for every plan and gate call, so it is written in SQL, and each kind of memory is found by one query.
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import NamedTuple
-from uuid import UUID
+from typing import Any, NamedTuple
 
-from django.contrib.postgres.aggregates import ArrayAgg
 from django.db import connection
-from django.db.models import Q, QuerySet
 
 from infraledger.controls.assessment import Assessment
 from infraledger.engine.merged_runs import MergedRun
-from infraledger.records.plans import Action
 from infraledger.records.runs import Phase, Run
 from infraledger.reports.memories import Memory, MemoryKind, changed_addresses, latest_memories
 from infraledger.reports.moves import StackMoves
-from infraledger.reports.resource_changes import ResourceMove, RunPosition
+from infraledger.reports.resource_changes import ResourceMove, RunPosition, enclosing_addresses
 from ledger.accounts.principals import Principal
-from ledger.accounts.scope import within_scope
-from ledger.db.columns import hash64, storable
-from ledger.db.expressions import in_array, in_subquery
-from ledger.findings.models import Closure
+from ledger.accounts.scope import environment_patterns, within_scope
+from ledger.db.columns import array_literal, hash64, storable
 from ledger.gate.queries import PlanDetails
-from ledger.incidents.models import IncidentRow, IncidentRun
 from ledger.resources.moves import moves_by_stack
-from ledger.runs.models import RunResource, RunRow
-from ledger.runs.queries import completed_rollbacks
-from ledger.stacks.models import DriftEpisodeRow
+from ledger.runs.models import RunRow
 
 # How many of a stack's latest rollbacks, causes and drift episodes are searched. It limits the cost of each plan.
 MAX_EARLIER_RUNS = 200
 _LAST_INDEX = 2**63  # places the plan's own moves after every run that began at the same time
 
-# This runs for every plan, and most stacks have none of the three, so one cheap query checks first.
+# Most stacks have none of the three, so one cheap query checks first.
 _HAS_HISTORY = """
     SELECT
         EXISTS (SELECT FROM ledger_incidentrun WHERE is_cause AND stack = %(stack)s),
         EXISTS (SELECT FROM ledger_runrow WHERE rollback_of IS NOT NULL AND stack = %(stack)s),
-        EXISTS (SELECT FROM ledger_episode WHERE stack = %(stack)s)
+        EXISTS (SELECT FROM ledger_episode WHERE stack = %(stack)s),
+        EXISTS (SELECT FROM ledger_runresource WHERE moved_from IS NOT NULL)
 """
+_WAS_MOVED_TO = "SELECT FROM ledger_runresource WHERE resource = ANY(%s::bigint[]) AND moved_from IS NOT NULL LIMIT 1"
 
-# For each run's first index, the plan's addresses that the run also changed. Runs that list no resources are absent.
-_SharedAddresses = Mapping[int, set[str]]
+_IS_EARLIER = "stack = %(stack)s AND began_at <= %(until)s AND lower(environment) LIKE ANY(%(environments)s)"
+# Those of the plan's resources that a run also changed. NULL if the run lists no resources.
+_SHARED = """(
+    SELECT coalesce(array_agg(resource) FILTER (WHERE resource = ANY(%(resources)s::bigint[])), '{{}}')
+    FROM ledger_runresource WHERE run = {}.first_index AND action <> 'read' AND (action <> '' OR outcome <> '')
+    HAVING count(*) > 0
+)"""
+# OFFSET 0 keeps the planner from merging a subquery into a join, which could read every run of the stack.
+_CAUSES = f"""
+    WITH cause AS MATERIALIZED (
+        SELECT *, {_SHARED.format("latest")} AS shared FROM (
+            SELECT run, owner, reason, earlier.* FROM ledger_incidentrun AS mark, LATERAL (
+                SELECT first_index, began_at, environment FROM (
+                    SELECT first_index, began_at, stack, environment FROM ledger_runrow WHERE id = mark.run OFFSET 0
+                ) AS run WHERE {_IS_EARLIER}
+            ) AS earlier
+            WHERE is_cause AND stack = %(stack)s AND run <> %(own_id)s
+            ORDER BY began_at DESC LIMIT {MAX_EARLIER_RUNS}
+        ) AS latest
+    )
+    SELECT owner::text, incident.began_at, title, incident.stack, incident.environment,
+        cause.began_at, first_index, cause.environment, reason, shared
+    FROM cause, LATERAL (
+        SELECT began_at, title, stack, environment FROM ledger_incidentrow WHERE owner = cause.owner OFFSET 0
+    ) AS incident
+    WHERE shared <> '{{}}' AND incident.began_at <= %(until)s ORDER BY cause.began_at DESC, run
+"""
+_ROLLBACKS = f"""
+    WITH rollback AS MATERIALIZED (
+        SELECT *, {_SHARED.format("latest")} AS shared FROM (
+            SELECT id, first_index, began_at, environment, intent, rollback_of FROM ledger_runrow
+            WHERE {_IS_EARLIER} AND id <> %(own_id)s
+                AND rollback_of IS NOT NULL AND phase IN ('apply', 'state') AND status = 'succeeded'
+            ORDER BY began_at DESC LIMIT {MAX_EARLIER_RUNS}
+        ) AS latest
+    )
+    SELECT id::text, environment, intent, rollback.began_at, rollback.first_index, rollback.shared, undone.*
+    FROM rollback LEFT JOIN LATERAL (
+        SELECT began_at, first_index, {_SHARED.format("named")} FROM (
+            SELECT first_index, began_at, stack, environment FROM ledger_runrow
+            WHERE id = rollback.rollback_of AND id <> %(own_id)s OFFSET 0
+        ) AS named WHERE {_IS_EARLIER} OFFSET 0
+    ) AS undone ON true
+    WHERE rollback.shared IS DISTINCT FROM '{{}}'
+"""
+_EPISODES = f"""
+    SELECT owner::text, began_at, environment, finding::text, resources FROM ledger_episode
+    WHERE {_IS_EARLIER} AND resources && %(addresses)s::text[] ORDER BY began_at DESC LIMIT {MAX_EARLIER_RUNS}
+"""
+_LAST_RESOLUTION = "SELECT reason FROM ledger_closure WHERE subject = ANY(%s::uuid[]) ORDER BY index DESC LIMIT 1"
 
 
 @dataclass(frozen=True)
@@ -54,44 +98,57 @@ class _MemorySearch:
     addresses: set[str]
     until: datetime
     own_id: str
-    planned_moves: Sequence[ResourceMove]
+    # For each address that one of the plan's resources had earlier, its address now and when it was moved.
+    former_addresses: dict[str, tuple[str, RunPosition]]
 
     @cached_property
-    def former_addresses(self) -> dict[str, tuple[str, RunPosition]]:
-        """For each address that one of the plan's resources had earlier, its address now and when it was moved."""
-        moves = moves_by_stack(self.runs).get(self.stack, StackMoves())
-        for move in self.planned_moves:
-            moves.add(move)
-        return {old: (address, at) for address in self.addresses for old, at in moves.former_addresses(address)}
+    def _by_id(self) -> dict[int, str]:
+        return {hash64(address): address for address in (*self.addresses, *self.former_addresses)}
+
+    @cached_property
+    def parameters(self) -> dict[str, object]:
+        return {
+            "stack": self.stack,
+            "until": self.until,
+            "own_id": self.own_id,
+            "environments": environment_patterns(self.reader, self.stack),
+            "resources": array_literal(self._by_id),
+            "addresses": list(self._by_id.values()),
+        }
 
     def current_addresses(self, addresses: Iterable[str], at: RunPosition) -> set[str]:
         """Those of the plan's addresses whose resources had one of these at that time."""
+        if not self.former_addresses:
+            return self.addresses.intersection(addresses)
         found = set()
         for address in addresses:
             moved = self.former_addresses.get(address)
             found.add(moved[0] if moved and at < moved[1] else address)
         return found & self.addresses
 
-    @property
-    def runs(self) -> QuerySet[RunRow]:
-        rows = within_scope(RunRow.objects.order_by("-began_at"), self.reader)
-        return rows.filter(stack=self.stack, began_at__lte=self.until).exclude(id=self.own_id)
+    def addresses_of(self, resources: Iterable[int], at: RunPosition) -> set[str]:
+        return self.current_addresses(map(self._by_id.__getitem__, resources), at)
 
 
-class _EarlierRun(NamedTuple):
-    """Hundreds are read for each plan, and a model instance takes ten times as long to create."""
-
-    pk: int
-    id: UUID
+class _Cause(NamedTuple):
+    incident: str
+    incident_began_at: datetime
+    title: str
+    incident_stack: str
+    incident_environment: str
     began_at: datetime
-    stack: str
+    first_index: int
     environment: str
-    intent: str
-    rollback_of: UUID | None
+    reason: str
+    shared: list[int]
 
 
-def _latest_runs(runs: QuerySet[RunRow]) -> list[_EarlierRun]:
-    return list(map(_EarlierRun._make, runs.values_list(*_EarlierRun._fields)[:MAX_EARLIER_RUNS]))
+class _Episode(NamedTuple):
+    id: str
+    began_at: datetime
+    environment: str
+    finding: str
+    resources: list[str]
 
 
 def memories_of_run(reader: Principal, assessment: Assessment) -> list[Memory]:
@@ -114,18 +171,20 @@ def memories_of_plan(reader: Principal, plan: PlanDetails) -> list[Memory]:
 
 def _memories(reader: Principal, record: Run, until: datetime, own_id: str) -> list[Memory]:
     """Searches the record's stack in every environment of the reader's scope. The reader may be a pipeline."""
-    planned_moves = [
-        ResourceMove((until, _LAST_INDEX), storable(change.previous_address), storable(change.address), False)
-        for change in (record.plan and record.plan.changes) or ()
-        if change.previous_address
-    ]
-    addresses = set(map(storable, changed_addresses(record.plan)))
-    past = _MemorySearch(reader, storable(record.stack), addresses, until, own_id, planned_moves)
-    if not past.addresses:
+    stack, addresses = storable(record.stack), set(map(storable, changed_addresses(record.plan)))
+    if not addresses:
         return []
-    with connection.cursor() as cursor:
-        cursor.execute(_HAS_HISTORY, {"stack": past.stack})
-        has_causes, has_rollbacks, has_episodes = cursor.fetchone()
+    [(has_causes, has_rollbacks, has_episodes, has_moves)] = _fetch(_HAS_HISTORY, {"stack": stack})
+    if not (has_causes or has_rollbacks or has_episodes):
+        return []
+    planned, moves = _planned_moves(record, until), StackMoves()
+    if has_moves and _any_was_moved_to({*addresses, *(move.source for move in planned)}):
+        runs = within_scope(RunRow.objects.filter(stack=stack, began_at__lte=until).exclude(id=own_id), reader)
+        moves = moves_by_stack(runs).get(stack, moves)
+    for move in planned:
+        moves.add(move)
+    former = {old: (address, at) for address in addresses for old, at in moves.former_addresses(address)}
+    past = _MemorySearch(reader, stack, addresses, until, own_id, former)
     return [
         *latest_memories(_incident_memories(past) if has_causes else ()),
         *latest_memories(_rollback_memories(past) if has_rollbacks else ()),
@@ -133,86 +192,68 @@ def _memories(reader: Principal, record: Run, until: datetime, own_id: str) -> l
     ]
 
 
+def _planned_moves(record: Run, at: datetime) -> list[ResourceMove]:
+    return [
+        ResourceMove((at, _LAST_INDEX), storable(change.previous_address), storable(change.address), False)
+        for change in (record.plan and record.plan.changes) or ()
+        if change.previous_address
+    ]
+
+
+def _any_was_moved_to(addresses: set[str]) -> bool:
+    """In any stack. A state command may have moved a module that encloses one."""
+    names = addresses.union(*map(enclosing_addresses, addresses))
+    return bool(_fetch(_WAS_MOVED_TO, [array_literal(map(hash64, names))]))
+
+
 def _incident_memories(past: _MemorySearch) -> Iterator[Memory]:
-    marks = IncidentRun.objects.filter(is_cause=True, stack=past.stack)
-    causes = {run.id: run for run in _latest_runs(past.runs.filter(in_subquery("id", marks.values("run"))))}
-    shared = _shared_addresses(past, causes.values())
-    if not (sharing := [run.id for run in causes.values() if shared.get(run.pk)]):
-        return
-    links = defaultdict(list)
-    for link in (
-        marks.filter(in_array("run", sharing)).order_by("run").values_list("owner", "run", "reason", named=True)
-    ):
-        links[link.owner].append(link)
-    for incident in IncidentRow.objects.filter(in_array("owner", links), began_at__lte=past.until):
-        own = links[incident.owner]
-        addresses = sorted({address for link in own for address in shared[causes[link.run].pk]})
-        last = max(own, key=lambda link: causes[link.run].began_at)
-        where, identity = causes[last.run].environment, str(incident.owner)
-        if (title := _visible_title(past.reader, incident, causes[last.run])) is not None:
-            yield Memory(
-                MemoryKind.INCIDENT, identity, incident.began_at, past.stack, where, addresses, last.reason, title
-            )
+    latest: dict[str, _Cause] = {}
+    addresses = defaultdict[str, set[str]](set)
+    for cause in map(_Cause._make, _fetch(_CAUSES, past.parameters)):
+        if shared := past.addresses_of(cause.shared, (cause.began_at, cause.first_index)):
+            latest.setdefault(cause.incident, cause)
+            addresses[cause.incident] |= shared
+    for incident, cause in latest.items():
+        if (title := _visible_title(past, cause)) is not None:
+            when, where, named = cause.incident_began_at, cause.environment, sorted(addresses[incident])
+            yield Memory(MemoryKind.INCIDENT, incident, when, past.stack, where, named, cause.reason, title)
 
 
-def _visible_title(reader: Principal, incident: IncidentRow, cause: _EarlierRun) -> str | None:
+def _visible_title(past: _MemorySearch, cause: _Cause) -> str | None:
     """None if the incident is outside the reader's scope. Empty if it names no stack or environment and so may be."""
-    if reader.context.in_scope(incident.stack, incident.environment):
-        return incident.title
-    stack = cause.stack if incident.stack == "*" else incident.stack
-    environment = cause.environment if incident.environment == "*" else incident.environment
+    reader = past.reader
+    if not reader.is_scoped or reader.context.in_scope(cause.incident_stack, cause.incident_environment):
+        return cause.title
+    stack = past.stack if cause.incident_stack == "*" else cause.incident_stack
+    environment = cause.environment if cause.incident_environment == "*" else cause.incident_environment
     return "" if reader.context.in_scope(stack, environment) else None
 
 
 def _rollback_memories(past: _MemorySearch) -> Iterator[Memory]:
-    rollbacks = _latest_runs(past.runs & completed_rollbacks())
-    named_by = in_array("id", (rollback.rollback_of for rollback in rollbacks if rollback.rollback_of))
-    undone = {run.id: run for run in _latest_runs(past.runs.filter(named_by))}
-    shared = _shared_addresses(past, [*rollbacks, *undone.values()])
-    for rollback in rollbacks:
-        # The rolled-back resources are those that both runs changed, ignoring a run that lists none.
-        pair = (rollback, undone.get(rollback.rollback_of) if rollback.rollback_of else None)
-        named = [shared[run.pk] for run in pair if run and run.pk in shared]
+    """The rolled-back resources are those that both runs changed, ignoring a run that lists none."""
+    for rollback, where, intent, when, *columns in _fetch(_ROLLBACKS, past.parameters):
+        pair = ((when, *columns[:2]), columns[2:])
+        named = [past.addresses_of(shared, (at, index)) for at, index, shared in pair if shared is not None]
         if named and (addresses := sorted(set.intersection(*named))):
-            when, where = rollback.began_at, rollback.environment
-            yield Memory(MemoryKind.ROLLBACK, str(rollback.id), when, past.stack, where, addresses, rollback.intent)
+            yield Memory(MemoryKind.ROLLBACK, rollback, when, past.stack, where, addresses, intent)
 
 
 def _drift_memories(past: _MemorySearch) -> Iterator[Memory]:
     """For resources that have been in at least two drift episodes."""
-    rows = DriftEpisodeRow.objects.filter(
-        stack=past.stack, began_at__lte=past.until, resources__overlap=[*past.addresses, *past.former_addresses]
-    )
-    seen = list(within_scope(rows, past.reader).order_by("-began_at")[:MAX_EARLIER_RUNS])
-    drifted = {episode: past.current_addresses(episode.resources, (episode.began_at, 0)) for episode in seen}
-    times = Counter(address for addresses in drifted.values() for address in addresses)
+    seen = list(map(_Episode._make, _fetch(_EPISODES, past.parameters)))
+    drifted = [past.current_addresses(episode.resources, (episode.began_at, 0)) for episode in seen]
+    times = Counter(address for addresses in drifted for address in addresses)
     again = {address for address, count in times.items() if count > 1}
-    if episodes := [episode for episode in seen if not again.isdisjoint(drifted[episode])]:
+    if episodes := [episode for episode, own in zip(seen, drifted, strict=True) if not again.isdisjoint(own)]:
         last, addresses = episodes[0], sorted(again, key=lambda address: (-times[address], address))
-        reason, count = _last_resolution(episodes), len(episodes)
+        resolutions = _fetch(_LAST_RESOLUTION, [array_literal(episode.finding for episode in episodes)])
+        reason, where = resolutions[0][0] if resolutions else "", last.environment
         yield Memory(
-            MemoryKind.DRIFT,
-            str(last.owner),
-            last.began_at,
-            past.stack,
-            last.environment,
-            addresses,
-            reason,
-            episodes=count,
+            MemoryKind.DRIFT, last.id, last.began_at, past.stack, where, addresses, reason, episodes=len(episodes)
         )
 
 
-def _last_resolution(episodes: Sequence[DriftEpisodeRow]) -> str:
-    closures = Closure.objects.filter(in_array("subject", (episode.finding for episode in episodes)))
-    return closures.order_by("-index").values_list("reason", flat=True).first() or ""
-
-
-def _shared_addresses(past: _MemorySearch, runs: Iterable[_EarlierRun]) -> _SharedAddresses:
-    if not (indexes := {run.pk: (run.began_at, run.pk) for run in runs}):
-        return {}
-    named = {hash64(address): address for address in (*past.addresses, *past.former_addresses)}
-    changes = RunResource.objects.filter(in_array("run", indexes)).exclude(
-        Q(action="", outcome="") | Q(action=Action.READ)
-    )
-    found = changes.values_list("run").annotate(ours=ArrayAgg("resource", filter=in_array("resource", named)))
-    return {run: past.current_addresses((named[key] for key in keys or ()), indexes[run]) for run, keys in found}
+def _fetch(sql: str, parameters: Sequence[Any] | dict[str, Any]) -> list[tuple[Any, ...]]:
+    with connection.cursor() as cursor:
+        cursor.execute(sql, parameters)
+        return cursor.fetchall()
