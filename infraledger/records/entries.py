@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Generic, TypeVar, cast
 
@@ -161,6 +161,7 @@ class Entry(Generic[R_co]):
     redacted_by: int | None = None  # the index of the redaction that replaced its body
     # Some ids are hashes of content. When a redaction changes one, the entries about it get the new id.
     new_subject: str | None = None
+    body_size: int = field(default=0, compare=False)  # in bytes
 
     @property
     def index(self) -> int:
@@ -200,7 +201,8 @@ def _parse_body(envelope: Envelope, body: bytes, redacted_by: int | None) -> Ent
     try:
         parts = json.loads(body)
         record, context = load(KINDS[envelope.kind], parts["record"]), load(SenderContext, parts["context"])
-        return Entry(envelope, record, context, redacted_by, None if redacted_by is None else parts.get("subject"))
+        new_subject = None if redacted_by is None else parts.get("subject")
+        return Entry(envelope, record, context, redacted_by, new_subject, len(body))
     except (ValueError, KeyError, TypeError) as error:
         raise VerificationError(f"The body does not read: {error}") from None
 

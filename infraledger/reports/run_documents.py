@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from infraledger.controls.assessment import Assessment
 from infraledger.engine.carried_commits import CarriedCommits
@@ -26,20 +26,13 @@ _FIRST_AND_LAST = (Window(limit=LOOK_BACK_LIMIT, keep_oldest=True), Window(limit
 
 def run_document(assessment: Assessment, notes: Notes = ()) -> JsonObject:
     found, ignored = drift_of_run(assessment.case)
-    return _with_ledger_fields(assessment.run.record, assessment, notes) | {
+    return {
+        **dump(assessment.run.record),
+        **ledger_fields(assessment, notes),
         "carried": _carried_document(assessment.evidence.carried),
         "drift": None if found is None else [dump(change) for change in found],
         "ignored_drift": [dump(change) for change in ignored],
     }
-
-
-def run_summary(assessment: Assessment, notes: Notes = ()) -> JsonObject:
-    """The run's document without the lists that can be long."""
-    record = assessment.run.record
-    plan = record.plan and replace(record.plan, changes=None, drift=None, ignored_drift=())
-    result = record.result and replace(record.result, changes=None, errors=None)
-    brief = replace(record, plan=plan, result=result, history=None, policy_results=(), unknown={})
-    return _with_ledger_fields(brief, assessment, notes)
 
 
 def entry_fields(entry: Entry[Record]) -> JsonObject:
@@ -69,9 +62,9 @@ def _carried_document(carried: CarriedCommits | None) -> JsonObject | None:
     }
 
 
-def _with_ledger_fields(record: Run, assessment: Assessment, notes: Notes) -> JsonObject:
-    """The ledger's fields come last, so that an unknown field named `verdict` cannot pose as one."""
-    run = assessment.run
+def ledger_fields(assessment: Assessment, notes: Notes) -> JsonObject:
+    """Put these after the record's, so that an unknown field named `verdict` cannot pose as one."""
+    run, record = assessment.run, assessment.run.record
     own: JsonObject = {"id": run.id, "began_at": format_time(run.began_at), "late": run.is_late}
     own["proven"] = dump(proven) if (proven := run.effective_entry.context.proven) else None
     tickets = ", ".join(ticket.name for ticket in assessment.case.tickets)
@@ -79,7 +72,7 @@ def _with_ledger_fields(record: Run, assessment: Assessment, notes: Notes) -> Js
     own |= {name: value for name, value in found.items() if value}
     corrected = corrections(notes)
     own |= {**corrected, "originals": {name: own.get(name) or getattr(record, name) for name in corrected}}
-    return {**dump(record), **own, **entry_fields(run.effective_entry), **verdict_fields(assessment)}
+    return {**own, **entry_fields(run.effective_entry), **verdict_fields(assessment)}
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """Runs an investigation in a fixed number of queries, and loads the details of its top suspects."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 from uuid import UUID
 
 from django.db import connection
@@ -24,7 +24,8 @@ from ledger.investigation.parameters import InvestigationParameters
 from ledger.investigation.ranking import CandidateChange, Suspect, group_by_rollout, rank_changes
 from ledger.investigation.state_at_time import InvestigationContext, investigation_context
 from ledger.rollouts.queries import newest_rollouts
-from ledger.runs.models import RunRow, RunSummary
+from ledger.runs.models import RunRow
+from ledger.runs.summaries import run_summaries
 from ledger.stacks.models import DriftEpisodeRow
 from ledger.values.diffs import diffs_of_runs
 from ledger.values.queries import Values
@@ -160,7 +161,7 @@ def change_title(change: CandidateChange) -> str:
 
 def suspect_details(suspects: Sequence[Suspect]) -> list[SuspectDetails]:
     runs = [suspect.change.run for suspect in suspects if suspect.change.is_made_by_run]
-    summaries = RunSummary.objects.in_bulk([run.first_index for run in runs])
+    summaries = run_summaries(runs)
     waivers, break_glasses, resources = _waivers_by_run(runs), _break_glasses_during(runs), _resources_by_run(runs)
 
     def details_of(suspect: Suspect) -> SuspectDetails:
@@ -168,7 +169,7 @@ def suspect_details(suspects: Sequence[Suspect]) -> list[SuspectDetails]:
         gaps = [Deviation(str(found.kind), found.detail) for found in unrecorded if found.kind is Control.STATE_GAP]
         if not suspect.change.is_made_by_run:
             return SuspectDetails(suspect, exceptions=gaps)
-        document = json.loads(summaries[run.first_index].document)
+        document: dict[str, Any] = summaries[run.first_index]
         record, findings = load(Run, document), [load(Finding, finding) for finding in document["findings"]]
         exceptions = [
             *(_waiver_deviation(waiver) for waiver in (waivers[run.id] or record.waivers)[:_MAX_EXCEPTIONS]),

@@ -90,7 +90,7 @@ class Draft:
             phase=self.phase,
             subject=self.subject,
         )
-        return Entry(envelope, self.record, self.sender.context)
+        return Entry(envelope, self.record, self.sender.context, body_size=len(self.body))
 
     def index_keys(self, entry: Entry[Record]) -> tuple[dict[IndexKey, datetime], list[IndexRow]]:
         """The keys of the entry that it became, and their rows."""

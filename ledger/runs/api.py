@@ -1,7 +1,5 @@
 """The routes that list runs, read one, and add a note."""
 
-import json
-
 from django.urls import path
 from django.utils import timezone
 from drf_spectacular.utils import OpenApiResponse, extend_schema
@@ -24,9 +22,10 @@ from ledger.api.views import ApiView, absolute_url, body_record
 from ledger.incidents.memories import memories_of_run
 from ledger.incidents.queries import LinkedIncident, incidents_of_run
 from ledger.runs.actions import add_note
-from ledger.runs.models import RunRow, RunSummary
+from ledger.runs.models import RunRow
 from ledger.runs.queries import RunDetails, attempts_of_run, rollbacks_of, run_details
 from ledger.runs.search import search_runs
+from ledger.runs.summaries import SUMMARY_COLUMNS, run_summaries
 from ledger.runs.typed_queries import read_query
 
 
@@ -42,7 +41,7 @@ class RunListView(ApiView):
     @list_route_schema("list_runs", "Runs, newest first, without their longer lists", component("ListedRun"), QUERY)
     def get(self, request: Request) -> Response:
         read = read_query(request.query_params.get("q", ""), caller(request))
-        runs = search_runs(read.query, caller(request)).only("id", "began_at")
+        runs = search_runs(read.query, caller(request)).only(*SUMMARY_COLUMNS)
         return list_response(request, runs, lambda page: _summaries(request, page), read.response_fields)
 
 
@@ -119,8 +118,8 @@ def _incident_document(request: Request, part: LinkedIncident) -> JsonObject:
 
 
 def _summaries(request: Request, runs: list[RunRow]) -> list[JsonObject]:
-    summaries = RunSummary.objects.in_bulk([run.pk for run in runs])
-    return [json.loads(summaries[run.pk].document) | {"url": run_url(request, run.id)} for run in runs]
+    summaries = run_summaries(runs)
+    return [summaries[run.pk] | {"url": run_url(request, run.id)} for run in runs]
 
 
 def _linked_run_document(request: Request, run: MergedRun) -> JsonObject:

@@ -96,7 +96,7 @@ class RunRow(models.Model):
 
 
 class RunSummary(models.Model):
-    """A run as the API lists it. JSON as text, because jsonb refuses NUL and lone surrogates."""
+    """What summaries.py stores of a run. JSON as text, because jsonb refuses NUL and lone surrogates."""
 
     run = models.BigIntegerField(primary_key=True)
     document = models.TextField()

@@ -25,7 +25,6 @@ from infraledger.records.verdicts import Verdict
 from infraledger.reports.history import history_row
 from infraledger.reports.notes import Notes, notes_of, rolled_back_run_id
 from infraledger.reports.resource_changes import ResourceActivity, drift_of_run, resource_activity
-from infraledger.reports.run_documents import run_summary
 from ledger.break_glass.projection import break_glass_row
 from ledger.db.bulk import TableRow, raw_row, storable_row
 from ledger.db.columns import hash64, storable
@@ -37,6 +36,7 @@ from ledger.projections.registry import Projection, SubjectRows, SubjectType, Wr
 from ledger.rollouts.projection import rollout_rows
 from ledger.runs.models import ResourceAddress, RunResource, RunRow, RunSummary, SearchTerm
 from ledger.runs.search import identifier_term_id
+from ledger.runs.summaries import summary_row
 from ledger.stacks.projection import episode_rows
 from ledger.waivers.projection import run_waiver_rows
 
@@ -144,7 +144,7 @@ def _history_rows(
         **vars(history),
         **_context_columns(assessment.evidence),
     )
-    yield raw_row(RunSummary, run=first_index, document=canonical_json(run_summary(assessment, notes)))
+    yield summary_row(assessment, notes)
     yield from terms
 
 

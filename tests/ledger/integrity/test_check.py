@@ -54,7 +54,7 @@ def test_a_sound_ledger_passes():
         (f"UPDATE ledger_runrow SET verdict = 'compliant' WHERE index = {APPLY}", STARTED, "ledger_runrow"),
         ("UPDATE ledger_runrow SET terms = '{}'", PLAN, "ledger_runrow"),
         ("DELETE FROM ledger_runrow", PLAN, "ledger_runrow"),
-        ("UPDATE ledger_runsummary SET document = '{}'", PLAN, "ledger_runsummary"),
+        ("UPDATE ledger_runsummary SET document = '[]'", PLAN, "ledger_runsummary"),
         ("UPDATE ledger_resource SET address = 'hidden'", PLAN, "ledger_resource"),
         ("DELETE FROM ledger_runresource", PLAN, "ledger_runresource"),
         ("DELETE FROM ledger_term", PLAN, "ledger_term"),

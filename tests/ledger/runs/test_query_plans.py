@@ -97,7 +97,7 @@ def test_a_later_page_or_a_period_starts_inside_the_history_index_and_sorts_noth
 
 def test_an_investigation_never_hashes_the_changes_of_the_whole_history(ci, auditor):
     post_history(ci, 12)
-    [changes, _] = (sql for sql in statements(lambda: auditor.get("/investigation")) if '"outcome" IN' in sql)
+    [changes, *_] = (sql for sql in statements(lambda: auditor.get("/investigation")) if '"outcome" IN' in sql)
     with connection.cursor() as cursor:
         cursor.execute(f"EXPLAIN {changes.partition('; ')[2]}")
         plan = str(cursor.fetchall())
@@ -116,7 +116,7 @@ def test_a_long_list_takes_as_many_queries_as_a_short_one(ci, auditor):
     post_history(ci, 30)
     auditor.get("/runs")  # notes the token's use
     short, long = (statements(lambda limit=limit: auditor.get("/runs", limit=limit)) for limit in (2, 25))
-    assert len(short) == len(long) == 5  # the token, its user, the cursor, the rows, their summaries
+    assert len(short) == len(long) == 6  # the token, its user, the cursor, the rows, their summaries and bodies
 
 
 def test_a_large_batch_takes_no_more_queries_than_a_small_one(ci):
