@@ -15,7 +15,7 @@ _MAX_EXACT_ATTEMPTS = 3
 
 
 class StoredLog(Protocol):
-    """The server's own copy of the log. Its index may go past the export's checkpoint."""
+    """The server's own copy of the log, up to the export's checkpoint."""
 
     def bodies(self, indexes: Sequence[int]) -> Iterable[tuple[int, bytes, bytes]]:
         """Each entry's index, salt and body."""
@@ -56,7 +56,7 @@ class WindowCheck:
         is_selected, wider = self._log.is_selected, window
         while True:
             found = self._stored.positions(key, wider)
-            selected = [position for position in found if position[1] < len(is_selected) and is_selected[position[1]]]
+            selected = [position for position in found if is_selected[position[1]]]
             if wider.limit is None or len(found) < wider.limit or len(selected) >= (window.limit or 0):
                 return window.select(selected)
             wider = wider._replace(limit=8 * wider.limit)

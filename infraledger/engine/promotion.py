@@ -44,7 +44,8 @@ def find_promotion(store: EntryStore, evidence: Evidence, rules: Rulebook) -> Pr
     if environment is None or environment == record.environment:
         return None
     there = Target(record.stack, environment)
-    so_far = Window(until=evidence.run.began_by + MICROSECOND, limit=1, keep_oldest=True)
+    # Any run will do. The newest is read, because an export would need every body back to the oldest.
+    so_far = Window(until=evidence.run.began_by + MICROSECOND, limit=1)
     existed = store.find(timeline_key(there, RunTimeline.RUNS), window=so_far)
     if not existed or find_retirement(store, there, evidence.began_at):
         return None

@@ -36,7 +36,7 @@ def test_every_command_that_the_pages_offer_verifies_a_true_bundle(private_serve
 
     token = server.token("ci")
     for fields in ({}, {"status": "blocked"}, {"environment": "dev"}):
-        server.request("/api/v1/runs", token, records.run(**fields))
+        receipt = server.request("/api/v1/runs", token, records.run(**fields)).json["receipt"]
     sign_in(browser, server, server.user("ada", "auditor"))
     browser.goto(f"{server.url}/exports")
     browser.get_by_label("Environment").select_option("prod")
@@ -64,4 +64,6 @@ def test_every_command_that_the_pages_offer_verifies_a_true_bundle(private_serve
     browser.goto(f"{server.url}/integrity")
     shutil.copy(bundle, folder / "bundle.zip")
     assert "agrees with ledger.checkpoint" in paste(shown("verify-command"))
+    (folder / "bundle.zip").write_text(receipt)
+    assert "is a receipt for an entry that is in the log" in paste(shown("verify-command"))
     assert console_errors == []

@@ -33,6 +33,7 @@ def monthly(log, months):
     for _ in range(months):
         number, head = len(log.stored), commit(str(len(log.stored)))
         log.review(pull_request=number, commit=head)
+        log.apply(environment="staging", author="alice", pull_request=number, head_commit=head)
         log.apply(
             author="alice", pull_request=number, head_commit=head, state=serials(len(log.runs), len(log.runs) + 1)
         )
@@ -41,7 +42,7 @@ def monthly(log, months):
 
 def history(months):
     log = SignedHistory()
-    log.rules("approvals = 1")
+    log.rules('approvals = 1\npromote_from = "staging"')
     monthly(log, months)
     return log, {"since": log.now - 31 * DAY, "until": log.now}
 
@@ -62,9 +63,9 @@ def test_a_months_bodies_do_not_grow_with_the_history_before_or_after_it():
     (short, period), (long, later_period) = history(30), history(60)
     bundles = [short.bundle(**period), long.bundle(**later_period)]
     assert len({len(body_indexes(bundle)) for bundle in bundles}) == 1
-    assert len(body_indexes(long.bundle(**period))) < len(body_indexes(bundles[0])) + 8
+    assert len(body_indexes(long.bundle(**period))) < len(body_indexes(bundles[0])) + 12
     outcome = verified(bundles[1])
-    assert (outcome.failures, outcome.changes, outcome.bodies + outcome.omitted) == ([], 1, len(long.stored))
+    assert (outcome.failures, outcome.changes, outcome.bodies + outcome.omitted) == ([], 2, len(long.stored))
     assert bundles[1]["manifest"].startswith(b"infraledger bundle v2\n")
     assert b"Only the ledger says that" in bundles[1]["cover.txt"]
 
