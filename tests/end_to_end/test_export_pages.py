@@ -40,7 +40,7 @@ def test_every_command_that_the_pages_offer_verifies_a_true_bundle(private_serve
     sign_in(browser, server, server.user("ada", "auditor"))
     browser.goto(f"{server.url}/exports")
     browser.get_by_label("Environment").select_option("prod")
-    browser.get_by_label("Period").select_option("The last 30 days")
+    browser.get_by_label("Period", exact=True).select_option("The last 30 days")
     expect(browser.get_by_label("First day")).to_be_hidden()
     browser.get_by_role("button", name="Export").click()
     expect(browser.locator("#counts")).to_contain_text("1 attempt was blocked", timeout=60_000)
