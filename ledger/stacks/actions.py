@@ -35,7 +35,7 @@ def expect_targets(by: Principal, record: ExpectedTargets) -> AppendedEntry:
         raise ForbiddenError(f"This job's token is for {quoted(proven)}, not for {quoted(record.repository)}.")
     subject = expected_targets_id(record, by.context)
     if record.commit:
-        return append([Draft(by, record, subject, deduplicate=True)]).entries[0]
+        return append([Draft(by, record, subject, phase=str(Phase.PLAN), deduplicate=True)]).entries[0]
     draft = Draft(by, record, subject, occurred_at=record.committed_at)
 
     def skip_if_unchanged(context: AppendContext) -> list[Draft]:

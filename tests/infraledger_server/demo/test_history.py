@@ -139,7 +139,7 @@ RUNS = {
     "is:waived": ["network", "queues", "storage"],
     "is:break-glass": ["database", "dns"],
     "status:failed": ["cluster", "shops/fr"],
-    "is:rollback": ["checkout", "network"],
+    "is:rollback": ["checkout", "checkout", "network"],  # the revert reaches staging too
     "status:blocked": ["dns"],
     "phase:state": ["dns"],
     "stack:search": ["search"],
