@@ -13,7 +13,7 @@ RequestT = TypeVar("RequestT")
 ResponseT = TypeVar("ResponseT")
 
 # A group waits this long at most for the one before it, which may be slow for a reason of its own.
-_MAX_WAIT_SECONDS = 0.05
+_MAX_WAIT_SECONDS = 0.15
 
 
 class _RetryAloneError(Exception):
