@@ -98,8 +98,8 @@ class PostMortem:
         fields = {
             "Outside change": self._link("outside-changes", change.id),
             "Began": self._time(change.began_at) if change.person else None,
-            "By": text(change.person),
-            "What": text(change.message),
+            "By": text(change.person or ""),
+            "What": text(change.message or ""),
         }
         yield _field_lines(fields.items())
 

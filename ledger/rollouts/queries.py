@@ -95,6 +95,12 @@ class RolloutView:
         return count_states(self.targets)
 
     @property
+    def stack_counts(self) -> list[tuple[TargetState, int]]:
+        """How many stacks have a target in each state."""
+        found = Counter(state for state, _ in {(progress.state, progress.target.stack) for progress in self.targets})
+        return [(state, found[state]) for state, _ in self.counts]
+
+    @property
     def state(self) -> TargetState:
         """That of the target that most needs a person."""
         return self.counts[0][0]

@@ -2,6 +2,7 @@
 
 import re
 from base64 import urlsafe_b64encode
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from http import HTTPStatus
 
@@ -88,7 +89,7 @@ def row_cipher(secret: str) -> Fernet:
     return Fernet(urlsafe_b64encode(salted_hmac("infraledger.forms.key", secret, algorithm="sha256").digest()))
 
 
-def _page(request: HttpRequest, form: PostedForm, context: dict[str, object], status: int) -> HttpResponse:
-    response = render_page(request, "resend.html", {"posted": form, "cancel_url": form.url} | context, status)
+def _page(request: HttpRequest, form: PostedForm, context: Mapping[str, object], status: int) -> HttpResponse:
+    response = render_page(request, "resend.html", {"posted": form, "cancel_url": form.url, **context}, status)
     add_never_cache_headers(response)
     return response
