@@ -3,6 +3,8 @@
 from collections import deque
 from urllib.parse import urlsplit
 
+import pytest
+
 from tests.end_to_end.test_every_page import PAGES, view_of
 from tests.support.demo import sign_in_to_demo
 
@@ -63,6 +65,7 @@ def count_links(browser, starts):
     return found
 
 
+@pytest.mark.slow
 def test_every_count_opens_a_list_of_that_many_rows(demo_server, browser):
     sign_in_to_demo(browser, demo_server)
     browser.evaluate(HELPERS)
