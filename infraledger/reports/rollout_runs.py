@@ -243,7 +243,9 @@ class _Code:
 
     def _changes_in(self, carried: Sequence[CarriedCommit]) -> Iterator[PullRequest | Commit]:
         for commit, numbers in carried:
-            yield from [self._named.get(number) or PullRequest(number) for number in numbers] or [commit]
+            yield from (self._named.get(number) or PullRequest(number) for number in numbers)
+            if not numbers:
+                yield commit
 
     def _own_commit(self) -> list[Commit]:
         return [self._head or Commit(self._record.commit)] if self._record.commit else []
