@@ -19,7 +19,7 @@ from infraledger.records.typed_times import depends_on_zone, looks_like_time
 NameLookup = Callable[[Collection[str]], Mapping[str, str]]
 
 _MAX_TIME_WORDS = 8
-_QUOTED_OR_BRACKETED = re.compile(r'"(?:\\.|[^"\\])*"|(?<!\S)\(([^()]*)\)(?!\S)')
+_QUOTED_OR_BRACKETED = re.compile(r'"(?:\\.|[^"\\])*"?|(?<!\S)\(([^()]*)\)(?!\S)')
 
 
 def rewrite_plain_input(text: str, lookup: NameLookup) -> list[QueryTerm]:
