@@ -308,7 +308,7 @@ def derive_audit(
                 log.fetch_bodies(stored.bodies, scale_progress(progress, 0.15, 0.2))
             check = WindowCheck(log, stored) if stored and log.omitted else None
             with scratch_database(scratch) as database:
-                audit = compile_audit(log, database, scale_progress(progress, 0.2, 1), check and check.add)
+                audit = compile_audit(log, database, scale_progress(progress, 0.2, 1), check.add if check else None)
                 if not (check and check.extend_window(attempt)):
                     yield audit
                     return

@@ -25,7 +25,7 @@ class DatabaseLog:
             for index in indexes:
                 if index not in page:
                     raise LogCorruptError(index, "It is missing.")
-                yield RawEntry(page[index])
+                yield RawEntry(bytes(page[index]))
 
     def bodies(self, indexes: Sequence[int]) -> Iterator[tuple[int, bytes, bytes]]:
         """Replaced bodies are left out: the audit takes them from their redactions, if under the checkpoint."""

@@ -58,7 +58,12 @@ def contents_context(export: RequestedExport, ledger_url: str) -> dict[str, obje
     ]
     # The verifier that the server offers can compare only the reports of its own version.
     is_outdated = not summary or summary.controls != CONTROLS_VERSION
-    context = {"summary": summary, "documents": documents, "reports": reports, "is_outdated": is_outdated}
+    context: dict[str, object] = {
+        "summary": summary,
+        "documents": documents,
+        "reports": reports,
+        "is_outdated": is_outdated,
+    }
     if is_outdated or not summary or not (bundle := export.file(ExportFormat.BUNDLE)):
         return context
     verify = ("verify", bundle.name, "--key", summary.key)
