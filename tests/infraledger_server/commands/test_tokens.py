@@ -1,4 +1,5 @@
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.server import postmaster_of
@@ -7,9 +8,14 @@ RUN = {"stack": "tokens", "environment": "dev", "phase": "plan", "status": "succ
 
 
 def test_a_token_works_in_its_scope_until_it_is_revoked(server):
+    first = server.request("/api/v1/runs", server.token("scope-setup"), {**RUN, "key": "before the token"})
+    assert first.status == 201
+    assert server.request(
+        "/api/v1/runs?q=stack:tokens", server.token("scope-reader", user=server.user("scope-reader", "viewer"))
+    ).json["results"]
     done = server.cli("token", "create", "short-lived", "--env", "d*")
     (token,) = done.stdout.splitlines()
-    assert done.stderr == ""
+    assert re.fullmatch(r"infraledger: It matches \d+ stacks? in .*dev.*\n", done.stderr)
     assert server.request("/api/v1/runs", token, RUN).status == 201
     assert server.request("/api/v1/runs", token, {**RUN, "environment": "prod"}).status == 403
 
