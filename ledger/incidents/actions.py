@@ -23,6 +23,7 @@ from ledger.accounts.scope import get_by_id_prefix, readable
 from ledger.append import AppendContext, AppendedEntry, Draft, append_under_lock
 from ledger.incidents.models import IncidentRow
 from ledger.outside_changes.models import ManualSessionRow
+from ledger.runs.actions import await_memories
 from ledger.runs.models import RunRow
 
 # A laptop's clock may run ahead of the server's, so times this far in the future are accepted.
@@ -81,7 +82,9 @@ def change_incident(by: Principal, identity: str, change: IncidentChange) -> App
             yield Draft(by, note, record.run, run.stack, run.environment)
 
     row = get_by_id_prefix(readable(IncidentRow.objects.all(), by), "owner", identity, "incident")
-    return append_under_lock(lambda context: list(decide(context))).entries[0]
+    appended = append_under_lock(lambda context: list(decide(context))).entries[0]
+    await_memories()
+    return appended
 
 
 def _only_differences(by: Principal, incident: Incident, correction: IncidentChange) -> IncidentChange:

@@ -20,7 +20,7 @@ from infraledger.records.errors import FieldError, RecordError
 from infraledger.records.ids import attachment_id, imported_run_id, run_id
 from infraledger.records.notes import CorrectableField, Note
 from infraledger.records.runs import Attachment, Phase, Run, Status
-from infraledger.reports.notes import declared_rollback
+from infraledger.reports.notes import notes_of, rollback_of
 from ledger.accounts.errors import NotFoundError
 from ledger.accounts.permissions import Permission
 from ledger.accounts.principals import Principal
@@ -51,6 +51,7 @@ class RecordRunResult:
     run: MergedRun
     rules: Rulebook  # those in force when it began
     judged: Assessment | None  # None for a run that can have no verdict, such as a plan
+    affects_memories: bool
 
 
 def authorize_record(by: Principal, record: Run | Attachment) -> None:
@@ -79,10 +80,15 @@ def record_runs(by: Principal, runs: Sequence[Run], *, is_small: bool = False) -
         return [_result_of(store, placed) for placed in appended[: len(runs)]]
 
     results = append_and_read_back(AppendRequest(make_drafts, read_back, keys), share_commit=is_small)
-    if any(map(_may_be_remembered, results)):
-        with suppress(*OUTAGE_ERRORS):
-            catch_up(_MEMORY_WAIT_SECONDS)
+    if any(result.affects_memories for result in results):
+        await_memories()
     return results
+
+
+def await_memories() -> None:
+    """A plan does not wait for the projections, so the rare request that adds something for it to recall does."""
+    with suppress(*OUTAGE_ERRORS):
+        catch_up(_MEMORY_WAIT_SECONDS)
 
 
 def _result_of(store: DatabaseEntryStore, placed: AppendedEntry) -> RecordRunResult:
@@ -91,7 +97,8 @@ def _result_of(store: DatabaseEntryStore, placed: AppendedEntry) -> RecordRunRes
     judged = judge(store, run) if may_have_verdict(run) else None
     rules = judged.case.rules if judged else rulebook_for_run(store, run)
     warnings = tuple(_warnings(store, placed, run, judged))
-    return RecordRunResult(replace(placed, warnings=warnings) if warnings else placed, run, rules, judged)
+    placed = replace(placed, warnings=warnings) if warnings else placed
+    return RecordRunResult(placed, run, rules, judged, _affects_memories(store, run, judged))
 
 
 def _keys_to_record(run: Run) -> list[IndexKey]:
@@ -101,12 +108,15 @@ def _keys_to_record(run: Run) -> list[IndexKey]:
     return [subject_key(identity), *gate_keys(run), *(prefetch_keys(run, identity) if is_judged else ())]
 
 
-def _may_be_remembered(result: RecordRunResult) -> bool:
-    """Whether the next plan should recall it. A plan does not wait for the projections, so these rare runs do."""
-    record = result.run.record
+def _affects_memories(store: DatabaseEntryStore, run: MergedRun, judged: Assessment | None) -> bool:
+    """It found drift, is a rollback by its record, its plan, a correction or a git revert, or moved a resource."""
+    record = run.record
     if record.phase is Phase.DRIFT:
         return bool(record.plan and record.plan.differences)
-    return result.judged is not None and bool(declared_rollback(result.judged.evidence, ()))
+    if record.phase is Phase.STATE or judged is None:
+        return record.phase is Phase.STATE and run.ran
+    changes = (judged.evidence.plan and judged.evidence.plan.changes) or ()
+    return any(change.previous_address for change in changes) or bool(rollback_of(judged.case, notes_of(store, run.id)))
 
 
 def record_attachment(by: Principal, attachment: Attachment) -> AppendedEntry:
@@ -198,6 +208,8 @@ def import_runs(by: Principal, runs: Sequence[Run]) -> list[AppendedEntry]:
         return drafts
 
     result = append_under_lock(decide).entries if drafts else []
+    if any(run.rollback_of for run in runs):
+        await_memories()
     return [_with_warning(*parts) for parts in zip(result, drafts, as_stored, strict=True)]
 
 
@@ -227,7 +239,10 @@ def add_note(by: Principal, run_id: str, note: Note) -> AppendedEntry:
     run = get_by_id_prefix(runs, "id", run_id, "run")
     if note.corrects is CorrectableField.ROLLBACK_OF:
         note = replace(note, text=_resolve_rolled_back_run(run, runs, note.text))
-    return append([Draft(by, note, str(run.id), run.stack, run.environment)]).entries[0]
+    [appended] = append([Draft(by, note, str(run.id), run.stack, run.environment)]).entries
+    if note.corrects:
+        await_memories()
+    return appended
 
 
 def _resolve_rolled_back_run(rollback: RunRow, runs: QuerySet[RunRow], text: str) -> str:

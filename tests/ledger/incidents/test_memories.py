@@ -2,6 +2,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from ledger.runs.models import RunRow
 from tests.support import records
 
 DB, SUBNET = "aws_db_instance.main", "aws_subnet.app"
@@ -129,3 +130,47 @@ def test_applies_and_batches_are_not_made_to_wait_for_memories(ci):
     [in_batch] = ci.make("/runs/batch", [records.run(phase="plan", plan=changing(DB))])["results"]
     assert "memories" not in in_batch
     assert "memories" not in ci.record(plan=changing(DB))
+
+
+def roll_back_by_its_plan(ci, olga):
+    plan = changing(DB) | {"hash": records.sha("rollback")}
+    ci.record(phase="plan", plan=plan, rollback_of=ci.record(plan=changing(DB))["id"])
+    ci.record(plan=plan)
+
+
+def roll_back_by_a_revert(ci, olga):
+    for number, description in ((7, "Resize"), (8, "Reverts acme/infra#7")):
+        merged = {"number": number, "description": description, "merged_at": f"2020-03-0{number}T10:00:00Z"}
+        code = {"repository": "github.com/acme/infra", "commit": records.commit(f"merge {number}")}
+        ci.record(plan=changing(DB), pull_requests=[merged], **code)
+
+
+def roll_back_by_a_correction(ci, olga):
+    undone, rollback = (ci.record(plan=changing(DB))["id"] for _ in range(2))
+    olga.make(f"/runs/{rollback}/notes", {"corrects": "rollback_of", "text": undone})
+
+
+def roll_back_and_move(ci, olga):
+    roll_back(ci, SUBNET)
+    ci.record(plan={"changes": [records.change(DB, previous_address=SUBNET)]})
+
+
+@pytest.mark.parametrize(
+    "happen",
+    [
+        lambda ci, olga: roll_back(ci, DB),
+        roll_back_by_its_plan,
+        roll_back_by_a_revert,
+        roll_back_by_a_correction,
+        roll_back_and_move,
+        lambda ci, olga: cause_incident(ci, olga, DB),
+    ],
+)
+def test_the_very_next_plan_recalls_it_without_the_background_worker(ci, olga, no_projector, happen):
+    happen(ci, olga)
+    assert [memory["resources"] for memory in told(ci, DB)] == [[DB]]
+
+
+def test_an_ordinary_apply_does_not_wait_for_the_projections(ci, no_projector):
+    ci.record(plan=changing(DB))
+    assert not RunRow.objects.exists()
