@@ -39,9 +39,12 @@ from ledger.runs.actions import record_runs
 from ledger.runs.models import RunRow
 from ledger.users.actions import create_user
 from ledger.users.tokens import create_token
+from ledger.values.actions import store_values
 
 _RUNS_PER_APPEND = 10  # runs. Any more would span an hour, and the first of them would be late
 _BETWEEN_INCIDENTS = 250  # runs
+_PROD = "[environments.prod]\n"
+_WITH_VALUES = timedelta(days=365)  # older ones would soon have expired
 _RESOLVED = 0.9  # of the findings
 
 
@@ -50,7 +53,7 @@ def write(runs: int, end: datetime, between: timedelta) -> None:
         open_ledger()
         admin = principal_for_user(create_user(SERVER, "historian", "admin", None))
         pipeline = principal_for_token(create_token(admin, "history").token)
-        push_rules(admin, read_rules(workload.RULES))
+        push_rules(admin, read_rules(workload.RULES.replace(_PROD, f"{_PROD}record_values = true\n")))
     extra = between - workload.BETWEEN_RUNS
     documents = zip(workload.history(runs, end), range(runs, 0, -1), strict=True)
     records = (correct_clock(load(Run, document), -extra * left) for document, left in documents)
@@ -60,9 +63,18 @@ def write(runs: int, end: datetime, between: timedelta) -> None:
         assert now
         with override_time(now):
             record_runs(pipeline, together)
+            if end - now < _WITH_VALUES:
+                _send_values(pipeline, together)
             if done % _BETWEEN_INCIDENTS == 2 * _RUNS_PER_APPEND:
                 _have_an_incident(admin, together)
                 _resolve_findings(admin, now - between * _BETWEEN_INCIDENTS, now)
+
+
+def _send_values(by: Principal, runs: Sequence[Run]) -> None:
+    """For at most one plan in prod."""
+    plans = (run for run in runs if (run.phase, run.environment) == (Phase.PLAN, "prod"))
+    if (run := next(plans, None)) and run.plan:
+        store_values(by, run_id(run), [*workload.values_of(run.plan)])
 
 
 def _have_an_incident(by: Principal, runs: Sequence[Run]) -> None:

@@ -12,7 +12,9 @@ from uuid import NAMESPACE_URL, uuid5
 from infraledger.records.ids import run_id
 from infraledger.records.json_documents import Json, JsonObject
 from infraledger.records.parser import load
+from infraledger.records.plans import Plan
 from infraledger.records.runs import Run
+from infraledger.records.values import ValueChange
 
 BETWEEN_RUNS = timedelta(days=3650) / 1_000_000
 ENVIRONMENTS = ("dev", "staging", "prod")
@@ -107,6 +109,15 @@ def runs_of_one_commit(stack: str, runs: int, *, with_times: bool) -> list[JsonO
         | (_times(start + timedelta(minutes=number), timedelta(seconds=30)) if with_times else {})
         for number in range(runs)
     ]
+
+
+def values_of(plan: Plan) -> Iterator[ValueChange]:
+    """Each attribute goes from a word to a network."""
+    random = Random(plan.hash)
+    for change in plan.changes or ():
+        for name in change.attributes or ():
+            network = f"10.{random.randrange(256)}.{random.randrange(256)}.0/24"
+            yield ValueChange(change.address, name, _skewed(random, WORDS), network)
 
 
 def _with_aftermath(number: int, era: int) -> list[JsonObject]:
