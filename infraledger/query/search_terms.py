@@ -20,6 +20,11 @@ _INDEXED_DIGITS = 8
 # Characters of one text. Converting to lower case can use twelve bytes of memory for each.
 _MAX_SEARCHED_LENGTH = 1_000_000
 
+# No index finds what a run lacks, so these terms stand in for it. They cannot be typed.
+LABEL_NAMES_KEY = "label names"  # its value is all of the run's, joined by "="
+LACKS_KEY = "lacks"  # its value is one of OPTIONAL_KEYS
+OPTIONAL_KEYS = ("repo", "actor")  # a run has at most one value of each
+
 
 def term_text(key: str, value: str) -> str:
     return f"{key}:{storable(value).lower()}"
@@ -32,9 +37,10 @@ def term_globs(key: str, values: Iterable[str]) -> list[str]:
 
 def search_terms(assessment: Assessment, row: HistoryRow) -> set[str]:
     run = SearchableRun(assessment, row)
-    return {
-        term_text(key.name, value) for key in KEYS.values() if key.values for value in set(key.values(run)) if value
-    }
+    values = {key.name: set(filter(None, key.values(run))) for key in KEYS.values() if key.values}
+    values[LABEL_NAMES_KEY] = {"=".join(sorted({label.partition("=")[0] for label in values["label"]}))}
+    values[LACKS_KEY] = {key for key in OPTIONAL_KEYS if not values[key]}
+    return {term_text(key, value) for key, own in values.items() for value in own}
 
 
 def run_identifiers(evidence: Evidence) -> set[str]:

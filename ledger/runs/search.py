@@ -22,7 +22,15 @@ from infraledger.query.query_keys import (
     computed_flags_in,
     value_globs,
 )
-from infraledger.query.search_terms import pasted_identifiers, pasted_terms, term_globs, term_text
+from infraledger.query.search_terms import (
+    LABEL_NAMES_KEY,
+    LACKS_KEY,
+    OPTIONAL_KEYS,
+    pasted_identifiers,
+    pasted_terms,
+    term_globs,
+    term_text,
+)
 from infraledger.records import globs
 from infraledger.records.runs import Phase, Status
 from infraledger.reports.history import RunFlag
@@ -91,19 +99,32 @@ def identifier_term_id(identifier: str) -> int:
 
 def _predicate(term: QueryTerm) -> _Predicate:
     values = [storable(value) for value in term.values]
-    is_invertible = term.negated and term.key != FREE_TEXT and KEYS[term.key].is_single_valued
-    if is_invertible and (others := _other_ids(term.key, values)) is not None:
-        return _has_id(others)
+    if term.negated and (inverse := _inverse(term.key, values)):
+        return inverse
     predicate = _SPECIAL_KEYS[term.key](values) if term.key in _SPECIAL_KEYS else _has_term(term.key, values)
     return _Predicate(~predicate.default) if term.negated else predicate
 
 
-def _other_ids(key: str, values: Sequence[str]) -> list[int] | None:
-    """The ids of the key's other values, which the index can find, unlike a negation. None if there are too many."""
-    known = list(_terms_like(term_text(key, "*")).values_list("id", "text")[: _MAX_IDS + 1])
-    unwanted = [term_text(key, value) for value in values]
-    others = [term_id for term_id, text in known if not any(globs.matches(glob, text) for glob in unwanted)]
-    return others if len(known) <= _MAX_IDS else None
+def _inverse(key: str, values: Sequence[str]) -> _Predicate | None:
+    """A negation as the terms that the other runs have, which the index can find. None if there are too many."""
+    if key == "label" and not any("=" in name or "*" in name for name in values):
+        names = {name.lower() for name in values}
+        ids = _other_ids(LABEL_NAMES_KEY, lambda text: not names.isdisjoint(text.partition(":")[2].split("=")))
+    elif key in OPTIONAL_KEYS or (key != FREE_TEXT and KEYS[key].is_single_valued):
+        unwanted = term_globs(key, values)
+        ids = _other_ids(key, lambda text: any(globs.matches(glob, text) for glob in unwanted))
+        if ids is not None and key in OPTIONAL_KEYS:
+            ids.append(hash64(term_text(LACKS_KEY, key)))
+    else:
+        return None
+    return None if ids is None else _has_id(ids)
+
+
+def _other_ids(key: str, is_unwanted: Callable[[str], bool]) -> list[int] | None:
+    limit = _MAX_IDS * _HASHED_IDS_FACTOR
+    known = list(_terms_like(term_text(key, "*")).values_list("id", "text")[: limit + 1])
+    others = [term_id for term_id, text in known if not is_unwanted(text)] if len(known) <= limit else None
+    return others if others is not None and len(others) <= _MAX_IDS else None
 
 
 def _choose_predicates(predicates: Sequence[_Predicate]) -> list[Q]:

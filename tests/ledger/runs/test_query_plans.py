@@ -56,6 +56,8 @@ def indexes_searched(nodes):
         ("subnet", {"run_words"}),
         ("zq", {"run_words"}),
         ("-status:succeeded", {"term_head", "run_terms"}),
+        ("-repo:infra-*", {"term_head", "run_terms"}),
+        ("-label:owner", {"term_head", "run_terms"}),
         ("is:cause", {"run_terms", "ledger_runrow_id_key"}),
         ("resource:*aws_*_instance*", {"resource_address"}),
     ],
