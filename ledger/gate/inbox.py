@@ -12,9 +12,13 @@ from ledger.break_glass.queries import awaits_authorization, break_glass_rows, l
 from ledger.gate.awaiting import plans_open_to
 from ledger.gate.plan_status import STALE_AFTER
 from ledger.gate.summary_cache import plan_summaries
+from ledger.log.head import current_frontier
 from ledger.log.models import RedactionRequest
+from ledger.projections.cursor import position
 from ledger.projections.entry_store import DatabaseEntryStore
 from ledger.redaction.actions import visible_requests
+
+_plans_by_person: dict[str, tuple[object, list[str]]] = {}  # each list with what it was computed from
 
 
 def break_glasses_awaiting(person: Principal, now: datetime) -> list[BreakGlassState]:
@@ -41,6 +45,15 @@ def redactions_awaiting(person: Principal) -> list[RedactionRequest]:
 
 def count_awaiting(person: Principal, now: datetime) -> int:
     """The decisions on Awaiting you. All the plans of one change are one decision."""
-    summaries = plan_summaries(plans_open_to(person, now), person, now).values()
+    summaries = plan_summaries(_cached_plans_open_to(person, now), person, now).values()
     changes = {summary.change for summary in summaries if summary.awaits[person.name]}
     return len(changes) + len(break_glasses_awaiting(person, now)) + len(redactions_awaiting(person))
+
+
+def _cached_plans_open_to(person: Principal, now: datetime) -> list[str]:
+    """Finding them reads two weeks of plans. They change only with the log, or when one grows too old."""
+    version = (person, current_frontier().hashes, position(), now.replace(second=0, microsecond=0))
+    cached = _plans_by_person.get(person.id)
+    if cached is None or cached[0] != version:
+        cached = _plans_by_person[person.id] = version, plans_open_to(person, now)
+    return cached[1]

@@ -68,7 +68,7 @@ _STATUSES = """
     ) AS apply ON true
     WHERE {wanted} ORDER BY made_at DESC, plans.index DESC
 """
-_NEWEST = _STATUSES.format(of_target="", wanted="plan = newest AND NOT is_empty")
+_NEWEST = _STATUSES.format(of_target="", wanted="plan = newest AND NOT is_empty AND apply.id IS NULL")
 _OF_PLAN = _STATUSES.format(
     of_target="AND stack = %(stack)s AND environment = %(environment)s", wanted="plan = %(plan)s::uuid"
 )
@@ -97,7 +97,7 @@ class PlanStatus(NamedTuple):
 def waiting_plans(reader: Principal, now: datetime) -> list[PlanStatus]:
     """The recent plans that change something and have yet to be applied. Newest first."""
     statuses = _read(_NEWEST, since=now - STALE_AFTER)
-    visible = [status for status in statuses if status.is_waiting and reader.reaches(status.stack, status.environment)]
+    visible = [status for status in statuses if reader.reaches(status.stack, status.environment)]
     return list({status.plan: status for status in _with_rollouts(reader, visible) if status.is_waiting}.values())
 
 

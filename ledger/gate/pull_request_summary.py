@@ -3,9 +3,11 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from urllib.parse import urlsplit
+from uuid import UUID
 
 from infraledger.controls.registry import ROUTINE_CONTROLS, Remedy, controls_with
 from infraledger.engine.plan_matching import is_at_commit
@@ -13,12 +15,18 @@ from infraledger.engine.review_decisions import ReviewDecision
 from infraledger.records.history import PullRequest
 from infraledger.records.plans import Counts
 from infraledger.records.runs import Run
+from infraledger.records.values import ValueChange
 from infraledger.records.verdicts import Control
 from ledger.accounts.principals import Principal
 from ledger.gate.awaiting import AwaitingGroup, rejection_by, unmatched_authors
 from ledger.gate.destruction import Destruction, destruction_in
 from ledger.gate.forms import GroupDecisionForm
 from ledger.gate.queries import GatePreview
+from ledger.values.diffs import RunDiffs
+from ledger.values.queries import values_of_first_resources
+
+# The list shows the start of a diff. A plan's own page has all of it.
+_PLANS_WITH_VALUES, _PLANS_WITH_VALUES_IN_GROUP, _RESOURCES_WITH_VALUES = 60, 8, 3
 
 _REPOSITORY = re.compile(r"[a-z0-9-]+(\.[a-z0-9-]+)+(:\d+)?(/\w[\w.~-]*|/\.\w[\w.~-]*){2,}", re.ASCII | re.IGNORECASE)
 _DIFF_TABS = {r"/pull/\d+": "files", r"/merge_requests/\d+": "diffs"}
@@ -94,6 +102,19 @@ class PlanListItem:
     findings: list[Control]  # those that no other field shows
     is_outdated: bool  # its pull request has a plan at a later commit, of another target
     rejection: ReviewDecision | None  # the reader's, of an earlier plan, which approving this one lifts
+    diffs: RunDiffs | None
+
+    @cached_property
+    def values(self) -> list[list[ValueChange]]:
+        """Of each of its first few resources, except those that it destroys, which are named already."""
+        planned = self.diffs.planned if self.diffs else []
+        return [changes for changes in planned if changes[0].address not in self.destroyed]
+
+    @property
+    def more_changes(self) -> int:
+        """How many are neither in `values` nor in `destroyed`."""
+        plan, shown = self.preview.record.plan, {*self.destroyed, *(changes[0].address for changes in self.values)}
+        return len({change.address for change in (plan and plan.changes) or () if change.is_modifying} - shown)
 
     @property
     def destroys(self) -> bool:
@@ -113,11 +134,12 @@ class PlanListItem:
 class PlanGroup:
     awaiting: AwaitingGroup
     reader: Principal
+    values: Mapping[str, RunDiffs]  # by plan
     form: GroupDecisionForm | None = None  # the submitted form, when it had errors
 
     @cached_property
     def rows(self) -> list[PlanListItem]:
-        rows = (_list_item(preview, self.awaiting.newest, self.reader) for preview in self.awaiting.plans)
+        rows = (_list_item(preview, self) for preview in self.awaiting.plans)
         return sorted(rows, key=lambda row: (not row.destroys, not row.failed_policies))
 
     @property
@@ -188,8 +210,16 @@ class PlanGroup:
         return " ".join(plan.id for plan in self.awaiting.plans)
 
 
-def _list_item(preview: GatePreview, newest: Run, reader: Principal) -> PlanListItem:
-    record, plan = preview.record, preview.record.plan
+def first_values(reader: Principal, groups: Sequence[AwaitingGroup]) -> dict[str, RunDiffs]:
+    """By plan, for the first few plans of each group, in a fixed number of queries."""
+    plans = (plan for group in groups for plan in group.plans[:_PLANS_WITH_VALUES_IN_GROUP])
+    runs = [(plan.id, UUID(plan.plan_run.id)) for plan in plans if plan.plan_run][:_PLANS_WITH_VALUES]
+    found = values_of_first_resources(reader, [run for _, run in runs], _RESOURCES_WITH_VALUES)
+    return {plan: RunDiffs(found[run]) for plan, run in runs}
+
+
+def _list_item(preview: GatePreview, group: PlanGroup) -> PlanListItem:
+    record, plan, newest = preview.record, preview.record.plan, group.awaiting.newest
     open_controls = dict.fromkeys(finding.control for finding in preview.assessment.findings if not finding.excepted)
     failures = [result.value for result in preview.assessment.evidence.policy_results if result.value.failed]
     return PlanListItem(
@@ -197,7 +227,8 @@ def _list_item(preview: GatePreview, newest: Run, reader: Principal) -> PlanList
         counts=(plan.known_counts if plan else None) or Counts(),
         destroyed=[change.address for change in (plan.changes if plan else None) or () if change.destroys],
         failed_policies=list(dict.fromkeys(failure.policy or failure.engine or "a policy" for failure in failures)),
-        rejection=rejection_by(reader, preview.assessment.case),
+        rejection=rejection_by(group.reader, preview.assessment.case),
+        diffs=group.values.get(preview.id),
         is_waived=bool(failures) and Control.POLICY_FAILED not in open_controls,
         findings=[control for control in open_controls if control not in (*ROUTINE_CONTROLS, Control.POLICY_FAILED)],
         is_outdated=bool(record.commits and newest.commits)

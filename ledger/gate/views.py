@@ -39,7 +39,7 @@ from ledger.gate.destruction import destruction_in
 from ledger.gate.forms import DecisionForm, GroupDecisionForm
 from ledger.gate.inbox import break_glasses_awaiting, count_awaiting, redactions_awaiting
 from ledger.gate.plan_status import STALE_AFTER, PlanStatus, status_of_plan
-from ledger.gate.pull_request_summary import PlanGroup, diff_links
+from ledger.gate.pull_request_summary import PlanGroup, diff_links, first_values
 from ledger.gate.queries import (
     GatePreview,
     PlanDetails,
@@ -170,9 +170,9 @@ def awaiting_you(request: HttpRequest) -> HttpResponse:
                 return _ask_before_rejecting(request, chosen, left_out=len(form.shown_plans) - len(chosen))
             _decide_on_group(request, form, chosen)
             return redirect("awaiting")
-    groups = [
-        PlanGroup(group, person, form if _was_submitted(group, form) else None) for group in plans_awaiting(person, now)
-    ]
+    awaiting = plans_awaiting(person, now)
+    values = first_values(person, awaiting)
+    groups = [PlanGroup(group, person, values, form if _was_submitted(group, form) else None) for group in awaiting]
     break_glasses, redactions = break_glasses_awaiting(person, now), redactions_awaiting(person)
     plan_count = sum(len(group.awaiting.plans) for group in groups)
     kinds = [

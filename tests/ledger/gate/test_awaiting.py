@@ -8,11 +8,12 @@ from django.utils import timezone
 
 from ledger.gate import summary_cache
 from tests.support import records
-from tests.support.forge_events import CAROL, REPOSITORY, review
+from tests.support.forge_events import CAROL, REPOSITORY, deployment_review, review
 from tests.support.forge_events import pull_request as pull_request_event
 from tests.support.pages import path_of
 from tests.support.records import change, commit, failure, plan, pull_request
 from tests.support.senders import Hook
+from tests.support.values import OPENED, send_values
 
 CODE = pull_request(title="Tag everything")
 RULES = '[environments.prod]\nalso = ["staging"]\napprovals = 1\n'
@@ -356,3 +357,26 @@ def test_rejecting_with_some_plans_left_out_names_the_others_first(ci, bob):
     assert "Reject the 2 plans that you did not tick?" in asked.text
     assert "This rejects dns in prod and web in prod." in asked.text
     assert stacks(bob) == ["app", "dns", "web"]
+
+
+def test_the_list_shows_the_values_that_a_plan_changes(ledger, ci, bob):
+    ledger.rules(f"{RULES}record_values = true")
+    planned = propose(ci, plan=plan("plan", change(OPENED.address, attributes=["ingress"]), change("a.other")))
+    send_values(ci, planned, [OPENED])
+    shown = bob.open("/approvals").text
+    assert ("10.0.0.0/8 → 0.0.0.0/0" in shown, "and 1 more change" in shown) == (True, True)
+
+
+@pytest.mark.parametrize("trust", ["claimed", "verified"])
+@pytest.mark.parametrize("where", ["head", "trial merge", "deployment"])
+def test_an_approval_on_the_forge_ends_the_wait(ledger, ci, bob, trust, where):
+    ledger.rules(f'{RULES}approvers = ["bob", "carol"]\ntrust = "{trust}"')
+    hook, head = Hook("github", repositories="github.example/acme/*"), CODE["commit"]
+    planned_at = commit("trial") if where == "trial merge" else head
+    opened = pull_request_event(head, at=timezone.now().isoformat())
+    opened["pull_request"]["merge_commit_sha"] = commit("trial")
+    hook.deliver(opened)
+    propose(ci, repository=REPOSITORY, commit=planned_at, pipeline={"system": "github", "run_id": "1"})
+    assert stacks(bob) == ["network"]
+    hook.deliver((deployment_review if where == "deployment" else review)(head, timezone.now().isoformat(), by=CAROL))
+    assert stacks(bob) == []
