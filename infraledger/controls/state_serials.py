@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from math import inf
+from typing import NamedTuple
 
 from infraledger.engine.entry_store import EntryStore, Window
 from infraledger.engine.index_keys import IndexKey, RunTimeline, lineage_key, timeline_key
@@ -18,8 +18,7 @@ from infraledger.records.verdicts import Control, Finding
 _OLD_STATE_ADVICE = "Find out who put the older state back, and plan again."
 
 
-@dataclass(frozen=True)
-class StateSerial:
+class StateSerial(NamedTuple):
     run: MergedRun
     lineage: str | None
     before: int | None  # the serial when it began

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from infraledger.engine.approvals import find_decisions
+from infraledger.engine.approvals import find_decisions, own_decisions
 from infraledger.engine.base_commits import as_fully_applied, ended_before
 from infraledger.engine.carried_commits import CarriedCommits, has_other_variables
 from infraledger.engine.earlier_runs import EarlierRuns
 from infraledger.engine.entry_store import MAX_TIME, EntryStore
-from infraledger.engine.evidence import Evidence, load_evidence
+from infraledger.engine.evidence import Evidence, load_evidence, load_own_evidence
 from infraledger.engine.full_review import required_approvals
 from infraledger.engine.merged_runs import MergedRun
 from infraledger.engine.message_formatting import format_utc, short_commit
@@ -144,11 +144,15 @@ class _ApprovalCounter:
     planners: Sequence[str]
     unapproved_authors: Sequence[str] = ()
     authors_by_subject: Sequence[Sequence[str]] = ()  # the authors of each thing that needs approval
+    # The identities of the decisions that earlier applies had, by run id. None for an apply that changed nothing.
+    _own_used: dict[str, set[tuple[object, ...]] | None] = field(default_factory=dict)
     _used: dict[str, set[tuple[object, ...]]] = field(default_factory=dict)
+    _barred: dict[tuple[str, bool], str | None] = field(default_factory=dict)  # cached for one tally
 
     def tally(
         self, pull_request: PullRequest | None, decisions: Sequence[ReviewDecision], exempt: str | None = None
     ) -> ApprovalTally:
+        self._barred.clear()
         # A release's pull request holds everybody's commits, and those are approved elsewhere.
         opened_by = [pull_request.author] if pull_request and pull_request.author and exempt else None
         authors = opened_by or self.evidence.authors_of(pull_request)
@@ -178,7 +182,8 @@ class _ApprovalCounter:
             if not self.why_ignored(review):
                 person, approves = self.rules.canonical_name(review.approver), review.decision is Decision.APPROVED
                 seen[person] = (review.reviewed or seen.get(person)) if approves else None
-                review = replace(review, reviewed=seen[person]) if approves else review
+                if approves and review.reviewed is not seen[person]:
+                    review = replace(review, reviewed=seen[person])
             yield review
 
     def latest_by_person(self, decisions: Sequence[ReviewDecision]) -> dict[str, ReviewDecision]:
@@ -226,7 +231,12 @@ class _ApprovalCounter:
             return why
         if review.decision is not Decision.APPROVED:
             return None
-        return review.stale or (None if review.basis is DecisionBasis.REVIEW else self.why_barred(review))
+        if review.stale or review.basis is DecisionBasis.REVIEW:
+            return review.stale
+        who = review.approver, bool(review.pull_requests)
+        if who not in self._barred:
+            self._barred[who] = self.why_barred(review)
+        return self._barred[who]
 
     def why_no_reviewer(self, review: ReviewDecision) -> str | None:
         """Anybody can review a public repository. A reviewer whose access is unknown can reject, but not approve."""
@@ -313,21 +323,37 @@ class _ApprovalCounter:
         A code review is for the commits, so only an apply that moved the base has used it.
         """
         run = self.evidence.run
-        for at, earlier in enumerate(self.applies):
+        for at in range(self.first_that_may_have(review), len(self.applies)):
+            earlier = self.applies[at]
             won_the_lock = run.failed_on_state_lock and earlier.ended_by > run.began_at
             could_have = earlier.succeeded_as(Phase.APPLY) and review.at <= earlier.began_by and not won_the_lock
             if could_have and review.basis is DecisionBasis.REVIEW and self.evidence.carried:
                 could_have = ended_before(earlier, run) and as_fully_applied(self.store, earlier) is not None
-            if could_have and review.identity in self.decisions_used_by(earlier, self.applies[:at]):
+            if could_have and self.was_used_by(review, at):
                 return earlier
         return None
 
-    def decisions_used_by(self, run: MergedRun, applies: Sequence[MergedRun]) -> set[tuple[object, ...]]:
+    def first_that_may_have(self, review: ReviewDecision) -> int:
+        """A place in `applies`. An untimed approval in an apply's record is known to no apply before that one."""
+        runs = [*self.applies, self.evidence.run] if review.untimed is not None else []
+        for at, run in enumerate(runs):
+            if run.id == review.entry.subject and all(entry.record.phase is Phase.APPLY for entry in run.entries):
+                return at
+        return 0
+
+    def was_used_by(self, review: ReviewDecision, at: int) -> bool:
+        """Gathering all of an apply's decisions reads every run before it, so that is tried last."""
+        run = self.applies[at]
+        if run.id not in self._own_used:
+            evidence = load_own_evidence(self.store, run)
+            own = {decision.identity for decision in own_decisions(self.store, evidence)}
+            self._own_used[run.id] = own if changed_something(evidence) else None
+        if (identities := self._own_used[run.id]) is None or review.identity in identities:
+            return identities is not None
         if run.id not in self._used:
-            evidence = load_evidence(self.store, run)
-            decisions = find_decisions(self.store, evidence, applies) if changed_something(evidence) else []
-            self._used[run.id] = {review.identity for review in decisions if not review.stale}
-        return self._used[run.id]
+            decisions = find_decisions(self.store, load_evidence(self.store, run), self.applies[:at])
+            self._used[run.id] = {decision.identity for decision in decisions if not decision.stale}
+        return review.identity in self._used[run.id]
 
 
 def _applies_to(review: ReviewDecision, pull_request: PullRequest | None) -> bool:

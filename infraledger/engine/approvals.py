@@ -55,6 +55,11 @@ def find_decisions(store: EntryStore, evidence: Evidence, applies: Sequence[Merg
     return sorted([*first.values(), *posted], key=lambda review: (review.at, review.approver))
 
 
+def own_decisions(store: EntryStore, evidence: Evidence) -> list[ReviewDecision]:
+    """Those in the run's own record, and those on its own plan file."""
+    return [*_decisions_in_record(evidence.run, evidence), *_plan_decisions(store, evidence, [evidence.run])]
+
+
 def approval_keys(run: Run) -> Iterator[IndexKey]:
     if run.repository:
         named = [*run.pull_requests, *(run.history.pull_requests if run.history else ())]
@@ -164,6 +169,9 @@ def _pull_requests_covered(run: MergedRun, evidence: Evidence) -> frozenset[int]
 
 def _decisions_in_record(run: MergedRun, evidence: Evidence) -> Iterator[ReviewDecision]:
     """Approvals in a record are claims, unless a platform's webhooks alone reported the run."""
+    if not run.record.approvals:
+        return
+    reviewed, covered = _reviewed_plan(run, evidence), _pull_requests_covered(run, evidence)
     by_platform = run is evidence.run and all(entry.envelope.source == EntrySource.FORGE for entry in run.entries)
     for place, approval in enumerate(run.record.approvals):
         yield ReviewDecision(
@@ -174,9 +182,9 @@ def _decisions_in_record(run: MergedRun, evidence: Evidence) -> Iterator[ReviewD
             basis=DecisionBasis.RECORD,
             source=str(EntrySource.FORGE if by_platform else EntrySource.CLAIMED),
             entry=run.effective_entry,
-            reviewed=_reviewed_plan(run, evidence),
+            reviewed=reviewed,
             untimed=None if approval.at else place,
-            pull_requests=_pull_requests_covered(run, evidence),
+            pull_requests=covered,
         )
 
 

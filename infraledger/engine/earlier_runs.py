@@ -25,7 +25,7 @@ from infraledger.engine.index_keys import (
     related_run_keys,
     subject_key,
 )
-from infraledger.engine.merged_runs import LOOK_BACK_LIMIT, MergedRun, find_other_runs
+from infraledger.engine.merged_runs import LOOK_BACK_LIMIT, MergedRun, find_other_runs, load_runs
 from infraledger.engine.plan_matching import share_code
 from infraledger.records.decisions import PostedApproval
 from infraledger.records.entries import Entry
@@ -69,14 +69,16 @@ def _search_keys(phase: Phase, record: Run, carried: CarriedCommits | None) -> l
 
 def _search(store: EntryStore, run: MergedRun, keys: Sequence[IndexKey]) -> EarlierRuns:
     windows = run.windows_before(LOOK_BACK_LIMIT)
+    found = [store.find(*keys, window=window) for window in windows]
     edges = [
-        min(entry.envelope.occurred_at for entry in entries)
-        for window in windows
-        if len(store.find(*keys, window=window)) >= (window.limit or 0)
-        for entries in (store.find(key, window=window) for key in keys)
-        if len(entries) == window.limit
+        positions[0][0]
+        for window, entries in zip(windows, found)
+        if len(entries) >= (window.limit or 0)
+        for key in keys
+        if len(positions := store.positions(key, window)) == window.limit
     ]
-    return EarlierRuns(find_other_runs(store, run, keys, *windows), max(edges, default=None))
+    runs = load_runs(store, (entry for entries in found for entry in entries if entry.subject != run.id))
+    return EarlierRuns(runs, max(edges, default=None))
 
 
 def _add_rejected_and_failed(store: EntryStore, run: MergedRun, record: Run, found: EarlierRuns) -> Sequence[MergedRun]:

@@ -25,6 +25,7 @@ from infraledger.records.run_review import Cost, PolicyOutcome, PolicyResult, Wa
 from infraledger.records.runs import Attachment, Phase, Run, Trigger
 
 _RERUN_SEARCH_LIMIT = 12  # entries on each side that are searched for another plan of the same changes
+_FIRST_ENTRY = Window(limit=1, keep_oldest=True)
 
 T = TypeVar("T")
 
@@ -35,7 +36,7 @@ def find_attachments(store: EntryStore, maker: MergedRun, records: Sequence[Run]
     found = list(store.find(*attachment_keys(plan_file_key(maker.record, plan_hash) for plan_hash in hashes)))
     for content in _changes_keys(records):
         keys = list(attachment_keys([content]))
-        if store.find(*keys, window=Window(limit=1, keep_oldest=True)):  # most plans have none
+        if store.find(*keys, window=_FIRST_ENTRY):  # most plans have none
             found += store.find(*keys, window=_attachment_window(store, maker, content, hashes))
     by_index = {entry.index: entry for entry in of_kind(Attachment, found)}
     return [by_index[index] for index in sorted(by_index)]
@@ -203,11 +204,12 @@ def load_evidence(store: EntryStore, run: MergedRun, rules: Rulebook | None = No
     matching_plans = [
         plan for plan in earlier if share_code(record, plan.record) and same_changes(record.plan, plan.record.plan)
     ]
+    origins_of = _PlanOrigins(store)
     inherited, inherited_from = _inherited_policy_results(
-        store, record, earlier, matching_plans, engines_that_ran(results)
+        origins_of, record, earlier, matching_plans, engines_that_ran(results)
     )
     waivers = (WithOrigin(waiver, origin) for origin in (*origins, *inherited_from) for waiver in origin.record.waivers)
-    costs_of_alike = (_last_cost(_origins_of(store, plan)) for plan in reversed(matching_plans))
+    costs_of_alike = (_last_cost(origins_of(plan)) for plan in reversed(matching_plans))
     return Evidence(
         run=run,
         merged_record=record,
@@ -222,6 +224,12 @@ def load_evidence(store: EntryStore, run: MergedRun, rules: Rulebook | None = No
     )
 
 
+def load_own_evidence(store: EntryStore, run: MergedRun) -> Evidence:
+    """Only its record and its plan runs, which is enough to tell what it changed."""
+    plan_runs = find_plan_runs(store, run)
+    return Evidence(run, merge_plan_runs(run.record, plan_runs), tuple(plan_runs), (), (), (), (), None)
+
+
 def engines_that_ran(results: Iterable[WithOrigin[PolicyResult]]) -> set[str | None]:
     """The policy engines that evaluated something, or reported an error."""
     values = (result.value for result in results)
@@ -232,8 +240,22 @@ def engines_that_ran(results: Iterable[WithOrigin[PolicyResult]]) -> set[str | N
     }
 
 
+class _PlanOrigins:
+    """Gives a plan run and its attachments, and looks them up once for each run."""
+
+    def __init__(self, store: EntryStore) -> None:
+        self._store = store
+        self._found: dict[str, list[EvidenceOrigin]] = {}
+
+    def __call__(self, plan: MergedRun) -> list[EvidenceOrigin]:
+        if plan.id not in self._found:
+            attachments = find_attachments(self._store, plan, [plan.record])
+            self._found[plan.id] = [_run_origin(plan), *map(_attachment_origin, attachments)]
+        return self._found[plan.id]
+
+
 def _inherited_policy_results(
-    store: EntryStore,
+    origins_of: _PlanOrigins,
     record: Run,
     plans: Sequence[MergedRun],
     matching_plans: Sequence[MergedRun],
@@ -246,13 +268,13 @@ def _inherited_policy_results(
     """
     inherited: list[WithOrigin[PolicyResult]] = []
     inherited_from: list[EvidenceOrigin] = []
-    for results, origins in _last_policy_results(store, matching_plans, ran):
+    for results, origins in _last_policy_results(origins_of, matching_plans, ran):
         inherited += results
         inherited_from += origins
     answered = ran | engines_that_ran(inherited)
     for pull_request in record.pull_requests:
         at_head = [plan for plan in plans if is_at_commit(plan.record, pull_request.head_commit)]
-        for results, origins in _last_policy_results(store, at_head, answered):
+        for results, origins in _last_policy_results(origins_of, at_head, answered):
             failures = [
                 result
                 for result in results
@@ -264,24 +286,22 @@ def _inherited_policy_results(
 
 
 def _last_policy_results(
-    store: EntryStore, plans: Sequence[MergedRun], answered: set[str | None]
+    origins_of: _PlanOrigins, plans: Sequence[MergedRun], answered: set[str | None]
 ) -> Iterator[tuple[list[WithOrigin[PolicyResult]], list[EvidenceOrigin]]]:
     """For each engine not in `answered`, its results on the last plan that has any, with that plan's origins."""
     for plan in reversed(plans):
-        origins = _origins_of(store, plan)
+        origins = origins_of(plan)
+        if all(result.engine in answered for origin in origins for result in origin.record.policy_results):
+            continue
         results = _policy_results(origins)
         if engines := engines_that_ran(results) - answered:
             answered = answered | engines
             yield [result for result in results if result.value.engine in engines], origins
 
 
-def _origins_of(store: EntryStore, plan: MergedRun) -> list[EvidenceOrigin]:
-    return [_run_origin(plan), *map(_attachment_origin, find_attachments(store, plan, [plan.record]))]
-
-
 def _last_cost(origins: Sequence[EvidenceOrigin]) -> WithOrigin[Cost] | None:
     costs = [WithOrigin(origin.record.cost, origin) for origin in origins if origin.record.cost]
-    return max(reversed(costs), key=_origin_time, default=None)
+    return max(reversed(costs), key=_origin_time) if costs else None
 
 
 def _still_fails(result: PolicyResult, plan_record: Run | Attachment, apply: Run) -> bool:

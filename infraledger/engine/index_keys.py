@@ -81,6 +81,10 @@ def subject_key(subject: str) -> IndexKey:
     return ("subject", subject)
 
 
+def is_subject_key(key: IndexKey) -> bool:
+    return key[0] == "subject"
+
+
 def id_prefix_key(stack: str, run_id: str) -> IndexKey:
     """People name a run by the first digits of its id, as lists show it."""
     return ("id", stack, run_id[:8])
@@ -127,6 +131,11 @@ def attachment_keys(plans: Iterable[IndexKey]) -> Iterator[IndexKey]:
     return (("attached", *key) for key in plans)
 
 
+def plan_attached_to(key: IndexKey) -> IndexKey | None:
+    """For the key of the attachments to a plan file, that file's own key."""
+    return key[1:] if key[:2] == ("attached", "plan") else None
+
+
 def gate_decisions_key(plan: IndexKey) -> IndexKey:
     return ("gates", *plan)
 
@@ -154,6 +163,14 @@ def related_run_keys(phase: Phase, run: Run, target: HasTarget | None = None) ->
 
 def pipeline_run_key(phase: Phase, target: HasTarget, run_id: str) -> IndexKey:
     return (str(phase), _target_id(target), "pipeline", run_id)
+
+
+def either_phase_key(key: IndexKey) -> IndexKey | None:
+    """One name for a key of plans and the like key of applies. No entry is indexed under it."""
+    kind = key[0]
+    if kind == "applies":
+        return ("either", key[2])
+    return ("either", *key[1:]) if kind in ("plan", "apply") and key[-2] != "type" else None
 
 
 def changing_applies_key(target: HasTarget) -> IndexKey:

@@ -15,7 +15,7 @@ def same_commit(one: str | None, other: str | None) -> bool:
     """An abbreviated hash is the same as the full one."""
     if not one or not other:
         return False
-    short, full = sorted((one, other), key=len)
+    short, full = (one, other) if len(one) <= len(other) else (other, one)
     return short == full or (len(short) >= SHORT_COMMIT_LENGTH and full.startswith(short))
 
 
@@ -33,6 +33,8 @@ def shared_pull_requests(one: Run, other: Run) -> frozenset[int]:
 
 def share_code(one: Run, other: Run) -> bool:
     """Whether they have a commit or a pull request in common."""
+    if same_commit(one.commit, other.commit):
+        return True
     return any(is_at_commit(one, commit) for commit in other.commits) or bool(shared_pull_requests(one, other))
 
 
@@ -55,7 +57,7 @@ def same_changes(one: Plan | None, other: Plan | None) -> bool:
         return False
     if one.complete_changes is None or other.complete_changes is None:
         return same_hashes(one, other)
-    return not changes_not_in(one, other) and not changes_not_in(other, one)
+    return one.changes == other.changes or not (changes_not_in(one, other) or changes_not_in(other, one))
 
 
 def same_variables(one: Plan, other: Plan, ignored: Collection[str] = ()) -> bool:

@@ -14,7 +14,7 @@ from ledger.db.bulk import TableRow, bulk_delete, bulk_rewrite, bulk_upsert
 from ledger.db.columns import array_literal
 from ledger.outbox.jobs import enqueue_many, notify_worker_on_commit
 from ledger.projections import entry_index, registry
-from ledger.projections.dependencies import Subject, invalidate, tracked_readers, with_whole_runs
+from ledger.projections.dependencies import Subject, invalidate, tracked_readers, with_their_runs
 from ledger.projections.entry_store import DatabaseEntryStore
 from ledger.projections.models import AssessmentDependency
 from ledger.projections.registry import SubjectRows, SubjectType
@@ -72,7 +72,7 @@ def subjects_that_read(entries: Sequence[Entry[Record]], size: int) -> set[Subje
     gates = of_kind(GateDecision, entries)  # an apply is read together with the gate's decision on it
     keys = [subject_key(gate.subject) for gate in gates]
     keys += [plan_applies_key(run, run.plan_hash) for gate in gates if (run := gate.record.run).plan_hash]
-    entries = with_whole_runs([*entries, *of_kind(Run, store.find(*keys))], store)
+    entries = with_their_runs([*entries, *of_kind(Run, store.find(*keys))], store)
     found = {*subjects_in(entries), *tracked_readers(entries, store)}
     for type_code, subject_type in registry.SUBJECT_TYPES.items():
         found.update(Subject(type_code, subject_id) for subject_id in subject_type.untracked_readers(store, entries))
