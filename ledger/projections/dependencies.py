@@ -114,7 +114,7 @@ def with_their_runs(entries: Sequence[Entry[Record]], store: DatabaseEntryStore)
 
 def _implied_keys(store: DatabaseEntryStore, index: int) -> Sequence[IndexKey]:
     """The keys whose entries `with_their_runs` leads to this one."""
-    entry = store._entries.get(index)
+    entry = store.cached(index)
     if entry is None or not isinstance(run := entry.record, Run):
         return ()
     if run.plan_hash and (plan := plan_file_key(run, run.plan_hash)) in store.keys_of(entry):

@@ -102,22 +102,27 @@ class DatabaseEntryStore:
     def _find(self, keys: Sequence[IndexKey], window: Window) -> Sequence[Entry[Record]]:
         if len(keys) > 1:
             self.prefetch(keys)
-        found = [(index, key) for key in keys for _, index in self.positions(key, window)]
+        found = [(index, key) for key in keys for _, index in self._positions(key, window)]
         if not found:
             return ()
-        if unread := {index for index, _ in found if index not in self._entries}:
+        entries, keys_by_index = self._entries, self._keys
+        if unread := {index for index, _ in found if index not in entries}:
             self.load(unread)
-        indexes = {index for index, key in found if key in self._keys.get(index, ())}
-        return tuple([self._entries[index] for index in sorted(indexes)])
+        indexes = {index for index, key in found if key in keys_by_index.get(index, ())}
+        return tuple(map(entries.__getitem__, sorted(indexes)))
 
     def positions(self, key: IndexKey, window: Window) -> Sequence[Position]:
         if self._keys_read is not None:
             self._keys_read.add(key)
-        if key not in self._spans:
+        return self._positions(key, window)
+
+    def _positions(self, key: IndexKey, window: Window) -> Sequence[Position]:
+        if (spans := self._spans.get(key)) is None:
             self.prefetch([key])
-        spans = self._spans[key]
-        if spans[0].start is _FIRST and not spans[0].positions:
-            return ()
+            spans = self._spans[key]
+        start, _, tail = spans[0]
+        if start is _FIRST:  # the tail is all that the key has
+            return window.select(tail) if tail else ()
         for span in spans:
             if (chosen := span.select(window)) is not None:
                 return chosen
@@ -199,6 +204,9 @@ class DatabaseEntryStore:
         index = entry.index
         self._entries[index], self._keys[index], self._weights[index] = entry, keys, weight
         self._bytes += weight
+
+    def cached(self, index: int) -> Entry[Record] | None:
+        return self._entries.get(index)
 
     def keys_of(self, entry: Entry[Record]) -> dict[IndexKey, datetime]:
         return self._keys[entry.index]
