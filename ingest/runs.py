@@ -114,9 +114,9 @@ class RunsView(RunListView):
 
     @post_route_schema("record_run", "Record a run", Run, response="Recorded")
     def post(self, request: Request) -> Response:
-        parsed = _parse_single_run(text := body_text(request))
+        parsed, length = _parse_single_run(request)
         sender = caller_with_clock(request, [parsed.record])
-        [recorded] = record_runs(sender, [parsed.record], is_small=len(text) <= _SMALL_RECORD_LENGTH)
+        [recorded] = record_runs(sender, [parsed.record], is_small=length <= _SMALL_RECORD_LENGTH)
         response = _run_response(request, parsed, recorded)
         if parsed.record.phase is Phase.PLAN:
             response["memories"] = memory_documents(request, memories_of_new_plan(caller(request), recorded.run))
@@ -166,12 +166,14 @@ def parse_all_or_none(kind: type[R], body: bytes) -> list[Parsed[R]]:
     return records
 
 
-def _parse_single_run(text: str) -> Parsed[Run]:
-    check_list_limits(Run, text)
-    document = read_json(text)
+def _parse_single_run(request: Request) -> tuple[Parsed[Run], int]:
+    """Also returns the length of its text."""
+    check_list_limits(Run, text := body_text(request))
+    document, length = read_json(text), len(text)
+    del text  # with one emoji in it, it takes four bytes for every character
     if isinstance(document, list):
         raise RecordError.for_document("This is a list, not one record. Post lists to /api/v1/runs/batch.")
-    return parse(Run, document)
+    return parse(Run, document), length
 
 
 def _parse_and_authorize(sender: Principal, item: Json | RecordError) -> Parsed[Run] | RecordError | ForbiddenError:

@@ -16,6 +16,7 @@ from infraledger.engine.merged_runs import (
     load_runs,
 )
 from infraledger.engine.plan_matching import same_commit
+from infraledger.records.fields import replaced
 from infraledger.records.history import History, PullRequest
 from infraledger.records.runs import PARTIAL_FLAGS, Phase, Run, Status
 
@@ -63,9 +64,11 @@ def merge_plan_runs(record: Run, plan_runs: Sequence[MergedRun]) -> Run:
             record.status,
             plan=plan_record.plan,
             state=plan_record.state,
+            repository=plan_record.repository,
+            commit=plan_record.commit,
+            actor=plan_record.actor,
         )
-        known = replace(known, repository=plan_record.repository, commit=plan_record.commit, actor=plan_record.actor)
-        record = replace(
+        record = replaced(
             fill_missing(record, known),
             pull_requests=_merge_pull_requests([*record.pull_requests, *plan_record.pull_requests]),
         )
@@ -120,7 +123,7 @@ def _merge_pull_requests(pull_requests: Iterable[PullRequest]) -> tuple[PullRequ
         first = merged.get(pull_request.number, pull_request)
         committers = tuple(dict.fromkeys(first.committers + pull_request.committers))
         is_unknown = (first.committers_unknown and pull_request.committers_unknown) or None
-        merged[first.number] = replace(
+        merged[first.number] = replaced(
             fill_missing(first, pull_request), committers=committers, committers_unknown=is_unknown
         )
     return tuple(merged.values())

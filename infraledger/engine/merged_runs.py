@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import product
@@ -13,7 +13,7 @@ from infraledger.engine.entry_store import MICROSECOND, UNTRACKED, EntryStore, W
 from infraledger.engine.index_keys import IndexKey, gate_decisions_key, plan_file_key, subject_key
 from infraledger.records.decisions import GateDecision
 from infraledger.records.entries import Entry, SenderContext, of_kind
-from infraledger.records.fields import Record, fields_of
+from infraledger.records.fields import Record, fields_of, replaced
 from infraledger.records.json_documents import canonical_json
 from infraledger.records.parser import dump
 from infraledger.records.plans import Plan
@@ -58,6 +58,8 @@ def fill_missing(record: R, other: R) -> R:
     taken: dict[str, Any] = {"unknown": {**other.unknown, **record.unknown}}
     for field in fields_of(type(record)).values():
         own, theirs = getattr(record, field.attribute), getattr(other, field.attribute)
+        if own is theirs:
+            continue
         if own is None or own == () == field.default:
             taken[field.attribute] = theirs
         elif isinstance(own, Record) and theirs is not None:
@@ -69,7 +71,7 @@ def fill_missing(record: R, other: R) -> R:
         taken.update(cut=record.cut, inputs_listed=record.inputs_listed)
         if _is_spooled_copy(record, other):
             taken["changes"] = other.changes
-    return replace(record, **taken)  # type: ignore[type-var]
+    return replaced(record, **taken)
 
 
 def _is_spooled_copy(plan: Plan, other: Plan) -> bool:
@@ -115,7 +117,7 @@ def _merge_start(record: Run, start: Run) -> Run:
         for name in _ACCUMULATED_FIELDS
         if getattr(start, name)
     }
-    return replace(fill_missing(record, start), **gathered)
+    return replaced(fill_missing(record, start), **gathered)
 
 
 @dataclass(frozen=True)
@@ -242,7 +244,7 @@ def correct_clock(run: Run, offset: timedelta) -> Run:
     if not offset:
         return run
     started_at, finished_at = (time and shift_time(time, offset) for time in (run.started_at, run.finished_at))
-    return replace(run, started_at=started_at, finished_at=finished_at)
+    return replaced(run, started_at=started_at, finished_at=finished_at)
 
 
 def shift_time(time: datetime, offset: timedelta) -> datetime:

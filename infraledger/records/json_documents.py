@@ -125,7 +125,7 @@ def _check_nesting(value: Json) -> None:
 
 
 def _decode_json(text: str, first_line: int) -> Json:
-    if not text.strip():
+    if not text or text.isspace():
         raise RecordError.for_document("The body is empty. Send the record as JSON.")
     try:
         value: Json = _DECODER.decode(text)

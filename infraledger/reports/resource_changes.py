@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from itertools import groupby, islice, takewhile
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from infraledger.engine.drift.differences import without_ignored
 from infraledger.engine.entry_store import MAX_TIME, MIN_TIME
 from infraledger.engine.evidence import Evidence
 from infraledger.records.addresses import type_from_address
+from infraledger.records.fields import replaced
 from infraledger.records.plans import Action, Change, Plan, Result
 from infraledger.records.runs import Phase, Run
 
@@ -46,7 +47,7 @@ def drift_of_run(case: RunCase) -> RunDrift:
     if (plan := case.evidence.plan) is None:
         return RunDrift(None, ())
     if plan.changes and case.evidence.run.record.phase is not Phase.DRIFT:
-        plan = replace(plan, changes=None)  # planned changes indicate drift only in a drift check
+        plan = replaced(plan, changes=None)  # planned changes indicate drift only in a drift check
     plan = without_ignored(plan, case.rules.requirements.ignore_drift)
     return RunDrift(plan.drift, plan.ignored_drift)
 

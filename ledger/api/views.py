@@ -106,7 +106,8 @@ def body_record(request: Request, kind: type[R], **implied: str) -> Parsed[R]:
 def record_in(text: str, kind: type[R], **implied: str) -> Parsed[R]:
     """`implied` gives defaults for fields that the caller may leave out. An empty body is an empty record."""
     check_list_limits(kind, text)
-    document = read_json(text) if text.strip() else {}
+    document = read_json(text) if text and not text.isspace() else {}
+    del text  # with one emoji in it, it takes four bytes for every character
     if isinstance(document, dict):
         document |= {name: value for name, value in implied.items() if document.get(name) in (None, "")}
     return parse(kind, document)

@@ -8,6 +8,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
+from itertools import chain
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -20,6 +21,9 @@ from ledger.db.columns import storable
 
 # `default` serializes times and UUIDs. It is cached because that is slow, and most rows of an append share a few.
 _ENCODER = json.JSONEncoder(default=lru_cache(maxsize=1024)(str), check_circular=False, separators=(",", ":"))
+_RETURNING = "RETURNING 1"
+# More than this is sent in several statements, since the driver holds a few copies of each.
+_MAX_STATEMENT_ROWS, _MAX_STATEMENT_BYTES = 5000, 4 << 20
 
 
 class TableRow(NamedTuple):
@@ -51,21 +55,34 @@ def bulk_upsert(
 
     `statements` are other INSERTs to run in the same round trip. Returns the number of rows that those wrote.
     """
-    steps = [Statement(f"{sql} RETURNING 1", parameter) for sql, parameter in statements]
-    steps += [Statement(_insert_sql(table), _to_json(rows)) for table, rows in _by_table(insert)]
-    steps += [Statement(_upsert_sql(table), _to_json(rows)) for table, rows in _by_table(upsert)]
+    steps = chain(
+        (Statement(f"{sql} {_RETURNING}", parameter) for sql, parameter in statements),
+        (Statement(_insert_sql(table), _to_json(rows)) for table, rows in _by_table(insert)),
+        (Statement(_upsert_sql(table), _to_json(rows)) for table, rows in _by_table(upsert)),
+    )
+    written = 0
+    waiting: list[Statement] = []
+    for step in steps:
+        waiting.append(step)
+        if sum(len(parameter) for _, parameter in waiting) > _MAX_STATEMENT_BYTES:
+            written += _execute_together(waiting)
+            waiting = []
+    return written + _execute_together(waiting)
+
+
+def _execute_together(steps: Sequence[Statement]) -> int:
+    """Returns the number of rows that they return."""
     if not steps:
         return 0
     expressions = ", ".join(f"step{number} AS ({step.sql})" for number, step in enumerate(steps))
-    count = " + ".join(f"(SELECT count(*) FROM step{number})" for number in range(len(statements))) or "0"
-    with binding_cursor() as cursor:
-        cursor.execute(f"WITH {expressions} SELECT {count}", [step.parameter for step in steps])
-        return int(cursor.fetchone()[0])
+    returning = (number for number, step in enumerate(steps) if step.sql.endswith(_RETURNING))
+    count = " + ".join(f"(SELECT count(*) FROM step{number})" for number in returning) or "0"
+    return int(fetch(f"WITH {expressions} SELECT {count}", *(step.parameter for step in steps))[0][0])
 
 
 def bulk_rewrite(rows: Iterable[TableRow]) -> None:
     """Writes every row, even one that is stored with the same values. Of several with one key, the first is written."""
-    for table, given in _by_table(rows):
+    for table, given in reversed(_by_table(rows)):
         key_of = itemgetter(*(key.attname for key in table._meta.pk_fields))
         distinct = {key_of(row.values): row for row in reversed(given)}
         with binding_cursor() as cursor:
@@ -118,12 +135,16 @@ def _storable_value(value: object) -> object:
     return [storable(item) if isinstance(item, str) else item for item in value] if type(value) is list else value
 
 
-def _by_table(rows: Iterable[TableRow]) -> Iterable[tuple[type[Model], Sequence[TableRow]]]:
-    """A row object that is given more than once is listed once."""
+def _by_table(rows: Iterable[TableRow]) -> list[tuple[type[Model], Sequence[TableRow]]]:
+    """In groups that fit one statement. A row object that is given more than once is listed once."""
     tables = defaultdict(list)
     for row in {id(row): row for row in rows}.values():
         tables[row.table].append(row)
-    return tables.items()
+    return [
+        (table, given[start : start + _MAX_STATEMENT_ROWS])
+        for table, given in tables.items()
+        for start in range(0, len(given), _MAX_STATEMENT_ROWS)
+    ]
 
 
 def _to_json(rows: Sequence[TableRow]) -> str:

@@ -2,13 +2,15 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from django.db import connection
+from psycopg.pq import Format
 
 from infraledger.protocol import VerificationError
 from infraledger.protocol.envelopes import Envelope
 from infraledger.records.entries import Entry, read_entry, read_replacement
 from infraledger.records.fields import Record
+from ledger.db.bulk import binding_cursor
 from ledger.db.columns import array_literal
 from ledger.log.errors import LogCorruptError
 
@@ -57,23 +59,23 @@ class StoredEntry:
 
 def entries_from(start: int, count: int = PAGE_ENTRIES, max_bytes: int = _PAGE_BYTES) -> list[StoredEntry]:
     """Up to `count` entries: fewer when their bodies are large, so that a page always fits in memory."""
-    with connection.cursor() as cursor:
-        cursor.execute(_PAGE, {"start": start, "end": start + count, "bytes": max_bytes})
-        return [StoredEntry(*row) for row in cursor.fetchall()]
+    return _fetch_entries(_PAGE, {"start": start, "end": start + count, "bytes": max_bytes})
 
 
 def entries_at(indexes: Collection[int]) -> list[StoredEntry]:
-    if not indexes:
-        return []
-    with connection.cursor() as cursor:
-        cursor.execute(_BY_INDEX, [array_literal(indexes)])
-        return [StoredEntry(*row) for row in cursor.fetchall()]
+    return _fetch_entries(_BY_INDEX, [array_literal(indexes)]) if indexes else []
 
 
 def entries_among(indexes: Sequence[int], max_bytes: int) -> list[StoredEntry]:
     """The first of these entries, in the order given, until their bodies pass that size."""
-    with connection.cursor() as cursor:
-        cursor.execute(_AMONG, [array_literal(indexes), max_bytes])
+    return _fetch_entries(_AMONG, [array_literal(indexes), max_bytes])
+
+
+def _fetch_entries(sql: str, parameters: Sequence[Any] | dict[str, int]) -> list[StoredEntry]:
+    """In binary. As text a body is twice as long, and the driver holds three copies of that."""
+    with binding_cursor() as cursor:
+        cursor.cursor.format = Format.BINARY
+        cursor.execute(sql, parameters)
         return [StoredEntry(*row) for row in cursor.fetchall()]
 
 

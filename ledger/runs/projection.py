@@ -1,7 +1,8 @@
 """Assesses a run, and makes its rows in the history and in the other features' tables."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import xor
 
 from django.db.models import Q
 
@@ -139,13 +140,18 @@ def _history_rows(
         first_index=first_index,
         terms=sorted({term.values["id"] for term in terms}.union(identifier_ids)),
         words=searchable_text(assessment, notes, activities),
-        resources_hash=hash64(repr([(address, *vars(activities[address]).values()) for address in sorted(activities)])),
+        resources_hash=_resources_hash(activities),
         rollback_of=rollback_of,
         **vars(history),
         **_context_columns(assessment.evidence),
     )
     yield summary_row(assessment, notes)
     yield from terms
+
+
+def _resources_hash(activities: Mapping[str, ResourceActivity]) -> int:
+    hashes = (hash64(address, repr(tuple(vars(activity).values()))) for address, activity in activities.items())
+    return reduce(xor, hashes, 0)
 
 
 def _resource_rows(first_index: int, activities: Mapping[str, ResourceActivity]) -> Iterator[TableRow]:
