@@ -21,7 +21,7 @@ from ledger.api.schema import (
     or_null,
     response_schemas,
 )
-from ledger.api.views import ApiView, absolute_url, body_text, record_in
+from ledger.api.views import ApiView, absolute_url, body_bytes, record_in
 from ledger.gate.actions import evaluate_gate
 from ledger.gate.api import plan_url
 from ledger.gate.refusal_cache import cache_if_refused, cached_refusal, request_key
@@ -50,11 +50,11 @@ class GateView(ApiView):
         ),
     )
     def post(self, request: Request) -> Response:
-        text = body_text(request)
-        key = request_key(caller(request), absolute_url(request, "/"), text.encode(errors="surrogatepass"))
+        body = body_bytes(request)
+        key = request_key(caller(request), absolute_url(request, "/"), body)
         if response := cached_refusal(key):
             return Response(response)
-        parsed = record_in(text, Run, phase="apply", status="started")
+        parsed = record_in(body, Run, phase="apply", status="started")
         result = evaluate_gate(caller(request), parsed.record)
         run = result.decision.run
         response = {

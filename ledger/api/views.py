@@ -100,12 +100,12 @@ def body_text(request: Request) -> str:
 
 
 def body_record(request: Request, kind: type[R], **implied: str) -> Parsed[R]:
-    return record_in(body_text(request), kind, **implied)
+    return record_in(body_bytes(request), kind, **implied)
 
 
-def record_in(text: str, kind: type[R], **implied: str) -> Parsed[R]:
+def record_in(body: bytes, kind: type[R], **implied: str) -> Parsed[R]:
     """`implied` gives defaults for fields that the caller may leave out. An empty body is an empty record."""
-    check_list_limits(kind, text)
+    check_list_limits(kind, text := check_json_size(decode_text(body)))
     document = read_json(text) if text and not text.isspace() else {}
     del text  # with one emoji in it, it takes four bytes for every character
     if isinstance(document, dict):
