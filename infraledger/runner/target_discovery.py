@@ -59,7 +59,8 @@ class Discovery:
 def discover_targets(tree: WorkingTree, options: DiscoveryOptions) -> Discovery:
     """In the order of their waves: by the order of `environments`, and within each, units after their dependencies."""
     roots = list(_roots_in_folder(tree, options))
-    targets, unmatched = [], []
+    targets: list[DiscoveredTarget] = []
+    unmatched = []
     for root in roots:
         if named := _name(tree, root, options):
             targets += _targets_of_root(tree, root, *named, options)

@@ -66,12 +66,15 @@ _CAUSES = f"""
     ) AS incident
     WHERE shared <> '{{}}' AND incident.began_at <= %(until)s ORDER BY cause.began_at DESC, run
 """
+# A revert that has reached staging is no warning to its own plan for prod. A rollback made from the bad commit is.
 _ROLLBACKS = f"""
     WITH rollback AS MATERIALIZED (
         SELECT *, {_SHARED.format("latest")} AS shared FROM (
-            SELECT id, first_index, began_at, environment, intent, rollback_of FROM ledger_runrow
+            SELECT id, first_index, began_at, environment, intent, rollback_of FROM ledger_runrow AS own
             WHERE {_IS_EARLIER} AND id <> %(own_id)s
                 AND rollback_of IS NOT NULL AND phase IN ('apply', 'state') AND status = 'succeeded'
+                AND (commit IS DISTINCT FROM %(commit)s
+                    OR EXISTS (SELECT FROM ledger_runrow WHERE id = own.rollback_of AND commit = %(commit)s))
             ORDER BY began_at DESC LIMIT {MAX_EARLIER_RUNS}
         ) AS latest
     )
@@ -98,6 +101,7 @@ class _MemorySearch:
     addresses: set[str]
     until: datetime
     own_id: str
+    commit: str | None
     # For each address that one of the plan's resources had earlier, its address now and when it was moved.
     former_addresses: dict[str, tuple[str, RunPosition]]
 
@@ -111,6 +115,7 @@ class _MemorySearch:
             "stack": self.stack,
             "until": self.until,
             "own_id": self.own_id,
+            "commit": self.commit,
             "environments": environment_patterns(self.reader, self.stack),
             "resources": array_literal(self._by_id),
             "addresses": list(self._by_id.values()),
@@ -184,7 +189,7 @@ def _memories(reader: Principal, record: Run, until: datetime, own_id: str) -> l
     for move in planned:
         moves.add(move)
     former = {old: (address, at) for address in addresses for old, at in moves.former_addresses(address)}
-    past = _MemorySearch(reader, stack, addresses, until, own_id, former)
+    past = _MemorySearch(reader, stack, addresses, until, own_id, record.commit and storable(record.commit), former)
     return [
         *latest_memories(_incident_memories(past) if has_causes else ()),
         *latest_memories(_rollback_memories(past) if has_rollbacks else ()),

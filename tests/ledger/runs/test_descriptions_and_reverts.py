@@ -4,7 +4,7 @@ import pytest
 from django.urls import reverse
 
 from tests.support.forge_events import REPOSITORY, merge_request, pull_request
-from tests.support.records import commit
+from tests.support.records import change, commit, plan
 from tests.support.senders import Hook
 
 
@@ -45,6 +45,15 @@ def test_late_webhooks_give_the_intent_the_ticket_and_the_rollback(ledger, ci, a
 
 
 def test_stated_ticket_stands_alone_and_a_plans_ticket_reaches_its_apply(ci, auditor):
-    plan = {"hash": "a" * 64}
-    ci.record(phase="plan", plan=plan, ticket="CHG-9", intent="OPS-1: resize")
-    assert auditor.run(ci.record(plan=plan))["ticket"] == "CHG-9"
+    saved = {"hash": "a" * 64}
+    ci.record(phase="plan", plan=saved, ticket="CHG-9", intent="OPS-1: resize")
+    assert auditor.run(ci.record(plan=saved))["ticket"] == "CHG-9"
+
+
+def test_revert_is_remembered_for_later_plans_but_not_for_its_own(ci):
+    def record(name, **fields):
+        return ci.record(commit=commit(name), plan=plan(name, change("aws_subnet.app", "update")), **fields)
+
+    record("bad", environment="staging", intent="Resize")
+    record("revert", environment="staging", intent='Revert "Resize"')
+    assert [len(record(name, phase="plan")["memories"]) for name in ("revert", "next")] == [0, 1]
