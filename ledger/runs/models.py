@@ -15,6 +15,8 @@ HAS_NON_ASCII = models.Q(words__regex=r"[^\x01-\x7f]")
 # A run that lasted this long is also indexed by its end, so that a search need not reach far back for its start.
 LONG_RUN = timedelta(hours=6)
 IS_LONG = models.Q(GreaterThanOrEqual(models.F("finished_at") - models.F("began_at"), LONG_RUN))
+IS_INCOMPLETE_APPLY = models.Q(phase="apply", status__in=["failed", "cancelled", "started"])
+IS_EMPTY_PLAN = models.Q(phase="plan", status="succeeded", add=0, change=0, destroy=0)
 _MOVES = models.Q(moved_from__isnull=False) | models.Q(moved_to__isnull=False)
 
 
@@ -83,6 +85,10 @@ class RunRow(models.Model):
                 condition=~models.Q(depends_on=[]) | ~models.Q(reads_state=[]),
                 name="run_dependencies",
             ),
+            models.Index(
+                fields=["stack", "environment", "began_at"], condition=IS_INCOMPLETE_APPLY, name="incomplete_applies"
+            ),
+            models.Index(fields=["stack", "environment", "began_at"], condition=IS_EMPTY_PLAN, name="empty_plans"),
             models.Index(fields=["rollback_of"], condition=models.Q(rollback_of__isnull=False), name="run_rollbacks"),
             models.Index(
                 fields=["stack", "began_at"], condition=models.Q(rollback_of__isnull=False), name="stack_rollbacks"
@@ -142,5 +148,6 @@ class RunResource(models.Model):
         indexes = [
             models.Index(fields=["resource", "run"], name="resource_runs"),
             models.Index(fields=["resource"], condition=_MOVES, name="resource_moves"),
+            models.Index(fields=["resource", "run"], condition=models.Q(drifted__isnull=False), name="resource_drift"),
             models.Index(fields=["run"], condition=_MOVES, name="run_moves"),
         ]
