@@ -1,6 +1,7 @@
 """What awaits a person besides plans, and the count of it all that the navigation shows."""
 
 from datetime import datetime
+from uuid import UUID
 
 from infraledger.engine.break_glass import BreakGlassState, stage_of
 from infraledger.engine.rulebook import current_rulebook
@@ -39,7 +40,7 @@ def redactions_awaiting(person: Principal) -> list[RedactionRequest]:
     """Those that this person can confirm. Newest first."""
     if not person.may(Permission.ADMINISTER):
         return []
-    pending = visible_requests(person).filter(state=RedactionRequest.State.PENDING).exclude(proposer_id=person.id)
+    pending = visible_requests(person).filter(state=RedactionRequest.State.PENDING).exclude(proposer_id=UUID(person.id))
     return list(pending.filter(proposer__is_active=True, proposer__role=Role.ADMIN))
 
 

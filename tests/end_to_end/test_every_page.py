@@ -12,7 +12,7 @@ from tests.support.thoroughness import size
 from tests.test_routes import ALLOWED, routes
 
 DESK, PHONE = {"width": 1280, "height": 800}, {"width": 375, "height": 700}
-NOT_PAGES = {"client", "suggestions", "history-csv", "receipt", "incident-export", "export-file"}
+NOT_PAGES = {"awaiting-count", "client", "suggestions", "history-csv", "receipt", "incident-export", "export-file"}
 NOT_PAGES |= {"begin-sign-on", "finish-sign-on", "unsent-form"}
 PAGES = {route.name for route in routes(urls.PAGES) if "GET" in ALLOWED[route.name]} - NOT_PAGES
 
