@@ -32,7 +32,11 @@ def measure(ledger: BenchServer, *, changes: int, redacted: int) -> Iterator[Res
             small.post("/api/v1/gate", request)
 
         def beside(what: str, work: Callable[[], object]) -> ResultRow:
-            return _waits_beside(what, lambda: (work(), ledger.wait_for_projections()), small, requests)
+            def work_until_projected() -> None:
+                work()
+                ledger.wait_for_projections()
+
+            return _waits_beside(what, work_until_projected, small, requests)
 
         for phase, run in _large_runs(changes).items():
             body = json.dumps(run).encode()

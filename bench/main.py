@@ -157,7 +157,7 @@ def _options() -> Namespace:
         (
             "--streamed",
             1000,
-            "runs in the shorter history of `streams` and `month`; the longer, and that of `upgrade`, has ten times as many",
+            "runs in the short history of `streams` and `month`; the long one and `upgrade` have ten times as many",
         ),
         ("--repeats", 20, "times that each read is made, and that `run` is started"),
         ("--changes", limits.CHANGES, "changes in the run that is recorded beside the gate"),

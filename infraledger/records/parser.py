@@ -83,7 +83,8 @@ def load(kind: type[R], value: Json) -> R:
 
 def dump(record: Record) -> JsonObject:
     document = dict(record.unknown)
-    for name, attribute, write, is_omitted_if_empty in _writers_of(type(record)):
+    kind: type = type(record)  # mypy takes `type[Record]` to be unhashable
+    for name, attribute, write, is_omitted_if_empty in _writers_of(kind):
         value = getattr(record, attribute)
         if value is not None and not (is_omitted_if_empty and value == ()):
             document[name] = write(value) if write else value

@@ -261,4 +261,4 @@ def _drift_memories(past: _MemorySearch) -> Iterator[Memory]:
 def _fetch(sql: str, parameters: Sequence[Any] | dict[str, Any]) -> list[tuple[Any, ...]]:
     with connection.cursor() as cursor:
         cursor.execute(sql, parameters)
-        return cursor.fetchall()
+        return list(cursor.fetchall())

@@ -64,9 +64,11 @@ def _page_of_ids(runs: QuerySet[RunRow], start: str | None, limit: int) -> tuple
 
 def _sizes_of_unlisted(ids: set[str], runs: QuerySet[RunRow], start: str | None) -> dict[str, int]:
     """The number of runs in each rollout, leaving out those that an earlier page has listed."""
+    if not ids:
+        return {}
     rows = RolloutRunRow.objects.filter(in_array("rollout", ids))
-    sizes = {str(rollout): count for rollout, count in rows.values_list("rollout").annotate(Count("rollout"))} if ids else {}
-    if start and ids:
+    sizes = {str(rollout): count for rollout, count in rows.values_list("rollout").annotate(Count("rollout"))}
+    if start:
         listed = runs.filter(in_subquery("first_index", rows.values("first_index"))).exclude(
             is_after_cursor(runs, start)
         )
