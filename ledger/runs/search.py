@@ -1,12 +1,13 @@
 """Runs a query as SQL."""
 
 import operator
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
-from django.db.models import BooleanField, Exists, OuterRef, Q, QuerySet
+from django.db.models import BooleanField, Exists, ExpressionWrapper, OuterRef, Q, QuerySet
 from django.db.models.expressions import RawSQL
 from django.db.models.functions import Coalesce
 
@@ -38,7 +39,7 @@ from ledger.accounts.permissions import Permission
 from ledger.accounts.principals import Principal
 from ledger.accounts.scope import glob_to_like, matches_any_glob, scope_globs, within_scope
 from ledger.db.columns import array_literal, hash64, storable
-from ledger.db.expressions import exists_per_row, in_subquery
+from ledger.db.expressions import exists_per_row, in_array, in_subquery
 from ledger.incidents.models import IncidentRun
 from ledger.runs.models import HAS_NON_ASCII, TERM_PREFIX_LENGTH, ResourceAddress, RunResource, RunRow, SearchTerm
 from ledger.runs.queries import completed_rollbacks
@@ -54,6 +55,9 @@ _HASHED_IDS_FACTOR = 10
 # prove rare get their operands from a subquery, which makes the planner expect few matches and use the GIN indexes.
 _SAMPLE_SIZE = 1000
 _MIN_COMMON_MATCHES = 30
+
+# The trigram index is slow for a long word made of common parts, such as an address. So its end is searched first.
+_WORD_END_LENGTH = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,9 +182,22 @@ def _has_words(values: Sequence[str]) -> _Predicate:
     pasted = [_has_term(term.key, term.values).default for term in pasted_terms(values)]
     if identifiers := pasted_identifiers(values):
         pasted.append(Q(terms__overlap=list(map(identifier_term_id, identifiers))))
-    default = _any([*map(_has_word, values), *pasted])
-    indexed = _any([*map(_has_word_by_index, values), *pasted])
+    found = {value: ids for value in values if (ids := _runs_with_long_word(value)) is not None}
+    others = [value for value in values if value not in found]
+    pasted += [in_array("first_index", ids) for ids in found.values()]
+    default = _any([*map(_has_word, others), *pasted])
+    indexed = _any([*map(_has_word_by_index, others), *pasted])
     return _Predicate(default) if indexed == default else _Predicate(default, indexed, lacks_statistics=True)
+
+
+def _runs_with_long_word(value: str) -> list[int] | None:
+    """None if the word is short, or too many runs have its end."""
+    end = value[-_WORD_END_LENGTH:]
+    if len(value) < 2 * _WORD_END_LENGTH or "*" in end or not re.search("[a-z0-9]{3}", end):
+        return None
+    has_all = ExpressionWrapper(_has_word(value), BooleanField())
+    found = RunRow.objects.filter(_has_word(end)).values_list("first_index", has_all)[: _MAX_IDS + 1]
+    return [index for index, matches in found if matches] if len(found) <= _MAX_IDS else None
 
 
 def _has_word(value: str) -> Q:
@@ -250,7 +267,8 @@ def _has_address(values: Sequence[str]) -> _Predicate:
     else:
         of_resources = RunResource.objects.filter(in_subquery("resource", resources))
         named = ResourceAddress.objects.filter(_any([_is_address(value) for value in values]), id=OuterRef("resource"))
-        default = exists_per_row(of_run.filter(Exists(named)))
+        # A run's words hold its addresses, so most runs are ruled out before their resources are read.
+        default = exists_per_row(of_run.filter(_any([_has_word(value) for value in values]), Exists(named)))
     if not ids:
         return _Predicate(default)
     return _Predicate(default, in_subquery("first_index", of_resources.values("run")), lacks_statistics=True)

@@ -140,6 +140,17 @@ def test_two_letters_are_found_whatever_follows_them(ci, auditor, monkeypatch, m
     }
 
 
+@pytest.mark.parametrize("max_ids", [300, 1], ids=["its end is rare", "its end is common"])
+def test_a_long_word_finds_the_runs_that_have_all_of_it(ci, auditor, monkeypatch, max_ids):
+    monkeypatch.setattr("ledger.runs.search._MAX_IDS", max_ids)
+    address = "module.edge.aws_security_group_rule.allow_https"
+    ci.record(key="changed", plan={"changes": [{"address": address, "action": "update"}]})
+    ci.record(key="named", intent=f"Tidy {address.upper()}.")
+    ci.record(key="alike", plan={"changes": [{"address": address.replace("edge", "core"), "action": "update"}]})
+    found = [keys(auditor.search(query)) for query in (address, f"-{address}", f"{address}x,tidy", f"{address}x")]
+    assert found == ["named changed", "alike", "named", ""]
+
+
 def test_a_pasted_id_finds_its_run(ci, auditor):
     answer = ci.record(key="k")
     ci.record()
