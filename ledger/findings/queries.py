@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import reduce
 
@@ -15,7 +15,7 @@ from infraledger.records.entries import of_kind
 from infraledger.records.verdicts import Finding
 from ledger.accounts.principals import Principal
 from ledger.accounts.scope import get_by_id_prefix, matches_any_glob, readable
-from ledger.db.expressions import exists_per_row
+from ledger.db.expressions import exists_per_row, in_subquery
 from ledger.findings.models import Closure, FindingRow
 from ledger.log.entries import entries_at
 from ledger.outside_changes.models import ManualSessionRow
@@ -66,6 +66,15 @@ def counts_by_control(rows: QuerySet[FindingRow]) -> dict[str, int]:
     return dict(rows.values_list("control").annotate(count=Count("*")).order_by("-count", "control"))
 
 
+def open_counts_by_control(query: Query, reader: Principal, now: datetime) -> dict[str, int]:
+    """Most findings are resolved, so a term that is slow to test is tested only on the open ones."""
+    if all(term.key in _COLUMNS for term in query.terms):
+        return counts_by_control(findings_matching(query, reader, now))
+    quick = replace(query, terms=tuple(term for term in query.terms if term.key in _COLUMNS))
+    open_ids = findings_matching(quick, reader, now).order_by().values("id")
+    return counts_by_control(all_findings_matching(query, reader, now).filter(in_subquery("id", open_ids)))
+
+
 def query_allows_control(query: Query, control: str) -> bool:
     return all(term.matches(control) for term in query.terms if term.key == "finding")
 
@@ -99,8 +108,8 @@ def _term_condition(term: QueryTerm, reader: Principal) -> Q:
         return _matches_any([_COLUMNS[term.key]], term.values)
     anywhere = [f"*{value}*" for value in term.values]
     if term.key == FREE_TEXT:
-        closures = Closure.objects.filter(_matches_any(_CLOSURE_TEXT_COLUMNS, anywhere))
-        return _matches_any(_TEXT_COLUMNS, anywhere) | Q(id__in=closures.values("subject"))
+        closures = _CLOSURES.filter(_matches_any(_CLOSURE_TEXT_COLUMNS, anywhere))
+        return _matches_any(_TEXT_COLUMNS, anywhere) | Q(Exists(closures))
     runs = search_runs(Query((QueryTerm(term.key, term.values),)), reader)
     condition = Q(Exists(runs.filter(id=OuterRef("run"))))
     if term.key in ("actor", "author", "person"):

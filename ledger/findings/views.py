@@ -21,10 +21,9 @@ from ledger.db.paging import keyset_page
 from ledger.findings.actions import resolve_finding
 from ledger.findings.models import Closure, FindingRow
 from ledger.findings.queries import (
-    counts_by_control,
     finding_by_id,
-    findings_matching,
     newest_open_findings,
+    open_counts_by_control,
     query_allows_control,
     resolutions_matching,
     resolved_findings,
@@ -121,7 +120,7 @@ def resolve(request: HttpRequest, id: str) -> HttpResponse:
 def _open_list_context(request: HttpRequest, read: TypedQuery, now: datetime) -> dict[str, object]:
     query, reader, filters = read.query, read.reader, FindingFilters(read.terms)
     of_any_control = replace(query, terms=tuple(term for term in query.terms if term.key != "finding"))
-    counts = counts_by_control(findings_matching(of_any_control, reader, now))
+    counts = open_counts_by_control(of_any_control, reader, now)
     count = sum(total for control, total in counts.items() if query_allows_control(query, control))
     rows = newest_open_findings(query, reader, now)
     found = keyset_page(rows if count else rows.none(), request.GET.get("cursor"), PAGE_SIZE)
