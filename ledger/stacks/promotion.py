@@ -19,16 +19,15 @@ from infraledger.records.rules import Rules
 from infraledger.records.runs import PARTIAL_FLAGS, Phase, Status
 from ledger.accounts.principals import Principal
 from ledger.db.columns import hash64
-from ledger.db.expressions import in_array
+from ledger.db.expressions import in_array, in_subquery
 from ledger.gate.plan_status import PlanStatus, waiting_plans
 from ledger.gate.summary_cache import Rejection, plan_summaries
 from ledger.projections.entry_store import DatabaseEntryStore
 from ledger.rollouts.models import RolloutRunRow
-from ledger.runs.models import RunRow
+from ledger.runs.models import IS_EMPTY_PLAN, IS_INCOMPLETE_APPLY, RunRow
 from ledger.stacks.models import TargetRow
 from ledger.stacks.targets import StackLineage
 
-_INCOMPLETE = (Status.FAILED, Status.CANCELLED, Status.STARTED)
 # Prefixes that order the environments which the rules do not. Other names go at the empty tuple.
 _USUAL_ORDER = (("dev", "sandbox"), ("test", "qa"), ("stag", "uat", "pre"), (), ("prod", "live"))
 
@@ -180,13 +179,9 @@ def _latest(runs: Mapping[Target, list[RunRow]], keys: Sequence[Target], after: 
 
 def _fetch_runs(reader: Principal, targets: Sequence[TargetRow], now: datetime) -> _TargetRuns:
     names, applied = {target.stack for target in targets}, list(last_applies(targets))
-    unsettling = _of_stacks(names, Phase.APPLY, _INCOMPLETE)
-    empty = _of_stacks(names, Phase.PLAN, [Status.SUCCEEDED]).filter(add=0, change=0, destroy=0).exclude(commit="")
+    empty = RunRow.objects.filter(IS_EMPTY_PLAN).exclude(commit="")
     empty = empty.exclude(Q(imported__gt=0) | Q(moved__gt=0) | Q(forgotten__gt=0))
-    of_applied_code = Q(commit__in={run.commit for run in applied}) | Q(
-        pull_requests__overlap=list({number for run in applied for number in run.pull_requests})
-    )
-    empty_plans = [*_last_of_each(empty), *_last_of_each(empty.filter(of_applied_code), "commit")]
+    empty_plans = [*_last_of_each(targets, empty), *_last_of_same_code(empty, names, applied)]
     rows = RolloutRunRow.objects.filter(in_array("owner", [run.id for run in (*applied, *empty_plans)]))
     heads: dict[UUID, dict[UUID, str]] = defaultdict(dict)
     partial = set()
@@ -199,7 +194,7 @@ def _fetch_runs(reader: Principal, targets: Sequence[TargetRow], now: datetime) 
             partial.add(run)
     return _TargetRuns(
         _by_target(applied),
-        _by_target(_last_of_each(unsettling)),
+        _by_target(_last_of_each(targets, RunRow.objects.filter(IS_INCOMPLETE_APPLY))),
         _by_target(empty_plans),
         _unapplied_plans(reader, names, now),
         heads,
@@ -228,24 +223,25 @@ def _whole_destroys(applies: Sequence[RunRow]) -> set[str]:
 
 
 def last_applies(targets: Sequence[TargetRow]) -> QuerySet[RunRow]:
-    """One lookup in the index run_successful_applies for each target."""
-    applies = RunRow.objects.filter(
-        phase=Phase.APPLY, status=Status.SUCCEEDED, stack=OuterRef("stack"), environment=OuterRef("environment")
-    )
-    last = Subquery(applies.order_by("-began_at", "-first_index").values("pk")[:1])
-    chosen = TargetRow.objects.filter(owner__in=[target.owner for target in targets]).annotate(last=last)
-    return RunRow.objects.filter(pk__in=chosen.values("last")).defer("terms", "words")
+    return _last_of_each(targets, RunRow.objects.filter(phase=Phase.APPLY, status=Status.SUCCEEDED))
 
 
-def _of_stacks(names: Collection[str], phase: Phase, statuses: Iterable[Status]) -> QuerySet[RunRow]:
-    """Filters on search terms, which have an index that the columns lack."""
-    asked: dict[str, Iterable[str]] = {"stack": names, "phase": [phase], "status": statuses}
-    terms = ([hash64(term_text(key, value)) for value in values] for key, values in asked.items())
-    return RunRow.objects.filter(*(Q(terms__overlap=any_of) for any_of in terms)).defer("terms", "words")
+def _last_of_each(targets: Sequence[TargetRow], runs: QuerySet[RunRow]) -> QuerySet[RunRow]:
+    """One lookup for each target, so such runs need an index of their own."""
+    own = runs.filter(stack=OuterRef("stack"), environment=OuterRef("environment"))
+    last = Subquery(own.order_by("-began_at", "-first_index").values("pk")[:1])
+    chosen = TargetRow.objects.filter(in_array("owner", (target.owner for target in targets))).annotate(last=last)
+    return RunRow.objects.filter(in_subquery("first_index", chosen.values("last"))).defer("terms", "words")
 
 
-def _last_of_each(runs: QuerySet[RunRow], *also: str) -> QuerySet[RunRow]:
-    return runs.order_by("stack", "environment", *also, "-began_at").distinct("stack", "environment", *also)
+def _last_of_same_code(runs: QuerySet[RunRow], stacks: Collection[str], applied: Sequence[RunRow]) -> QuerySet[RunRow]:
+    """For each target and commit. Search terms narrow them down, having an index that the columns lack."""
+    commits, numbers = {run.commit for run in applied}, {number for run in applied for number in run.pull_requests}
+    code = [*(term_text("commit", commit) for commit in commits), *(term_text("pr", str(number)) for number in numbers)]
+    for terms in (code, [term_text("stack", stack) for stack in stacks]):
+        runs = runs.filter(terms__overlap=list(map(hash64, terms)))
+    runs = runs.filter(Q(commit__in=commits) | Q(pull_requests__overlap=list(numbers))).defer("terms", "words")
+    return runs.order_by("stack", "environment", "commit", "-began_at").distinct("stack", "environment", "commit")
 
 
 def _by_target(runs: Iterable[RunRow]) -> dict[Target, list[RunRow]]:
