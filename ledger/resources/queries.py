@@ -1,11 +1,12 @@
 """The runs that touched a resource, what each did, and who last changed each attribute."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from django.db import connection
-from django.db.models import Count, Exists, Max, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.db.models.expressions import RawSQL
 
 from infraledger.engine.entry_store import MIN_TIME
@@ -59,6 +60,7 @@ _DETAILS = """
 
 # Applies and other runs each have this limit, so that hourly checks do not crowd out last month's apply.
 MAX_RUNS = 500
+MAX_COUNTED = 2000
 
 
 @dataclass(frozen=True)
@@ -78,11 +80,15 @@ def runs_of_resource(history: AddressHistory) -> QuerySet[RunRow]:
     return runs.defer("terms", "words").order_by("-began_at", "-first_index")
 
 
-def targets_of_resource(history: AddressHistory) -> dict[Target, int]:
-    """With the number of runs in each, the most recently touched first."""
-    counted = runs_of_resource(history).values("stack", "environment").annotate(runs=Count("*"), last=Max("began_at"))
-    ordered = counted.order_by("-last", "stack", "environment").values_list("stack", "environment", "runs")
-    return {Target(stack, environment): runs for stack, environment, runs in ordered}
+@dataclass(frozen=True)
+class ResourceTargets:
+    counts: dict[Target, int]  # of runs, the most recently touched target first
+    is_capped: bool  # only the newest MAX_COUNTED runs were counted, and older ones may be in other targets
+
+
+def targets_of_resource(history: AddressHistory) -> ResourceTargets:
+    newest = runs_of_resource(history).values_list("stack", "environment")[: MAX_COUNTED + 1]
+    return ResourceTargets(dict(Counter(map(Target._make, list(newest)[:MAX_COUNTED]))), len(newest) > MAX_COUNTED)
 
 
 def resource_events(history: AddressHistory, runs: Sequence[RunRow]) -> list[ResourceEvent]:

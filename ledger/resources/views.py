@@ -13,7 +13,7 @@ from ledger.accounts.principals import Principal
 from ledger.db.paging import keyset_page
 from ledger.outside_changes.queries import sessions_matched_to
 from ledger.resources.addresses import MAX_MATCHES, AddressHistory, address_by_id, address_history, addresses_like
-from ledger.resources.queries import authorship, resource_events, runs_of_resource, targets_of_resource
+from ledger.resources.queries import ResourceTargets, authorship, resource_events, runs_of_resource, targets_of_resource
 from ledger.resources.value_history import MAX_RUNS, value_history, values_of_events
 from ledger.runs.filter_links import HistoryFilters
 from ledger.web.rendering import current_principal, render_page
@@ -28,14 +28,17 @@ def resource(request: HttpRequest) -> HttpResponse:
     asked = {name: request.GET.get(name, "").strip() for name in ("address", "stack", "environment")}
     asked["address"] = asked["address"] or address_by_id(request.GET.get("id", ""))
     history = address_history(current_principal(request), **asked)
-    if targets := targets_of_resource(history):
+    counted = targets_of_resource(history)
+    if targets := counted.counts:
         reader = current_principal(request)
         context = _history_context(reader, history, targets, request.GET.get("cursor"))
-        context |= _values_context(request, history) if len(targets) == 1 else {}
+        context["is_capped"] = counted.is_capped
+        if len(targets) == 1 and (not counted.is_capped or (asked["stack"] and asked["environment"])):
+            context |= {"authorship": authorship(history), **_values_context(request, history)}
         return render_page(
             request,
             "resources/page.html",
-            asked | context | _outside_changes_context(reader, history, targets),
+            asked | context | _outside_changes_context(reader, history, counted, asked),
             400 if "at_error" in context else 200,
         )
     found = addresses_like(history.address, history.within) if history.address else []
@@ -58,7 +61,6 @@ def _history_context(
         "run_count": sum(targets.values()),
         "addresses": list(dict.fromkeys(period.address for period in periods)),
         "former_holders": [(target, holder) for target, holder in history.displaced.items() if target in targets],
-        "authorship": authorship(history) if len(targets) == 1 else None,
     }
 
 
@@ -83,11 +85,14 @@ def _values_context(request: HttpRequest, history: AddressHistory) -> dict[str, 
 
 
 def _outside_changes_context(
-    reader: Principal, history: AddressHistory, targets: dict[Target, int]
+    reader: Principal, history: AddressHistory, counted: ResourceTargets, asked: dict[str, str]
 ) -> dict[str, object]:
-    addresses = {history.address, *(period.address for target in targets for period in history.periods.get(target, ()))}
-    stacks, environments = zip(*targets, strict=True)
-    tied = sessions_matched_to(reader, address__in=addresses, stack__in=stacks, environment__in=environments)
+    moved_in = history.periods if counted.is_capped else counted.counts
+    former = (period.address for target in moved_in for period in history.periods.get(target, ()))
+    stacks, environments = zip(*counted.counts, strict=True)
+    places = {"stack": stacks, "environment": environments}
+    known = {f"{name}__in": names for name, names in places.items() if asked[name] or not counted.is_capped}
+    tied = sessions_matched_to(reader, address__in={history.address, *former}, **known)
     return {"outside": list(tied[:_MAX_SESSIONS])}
 
 
