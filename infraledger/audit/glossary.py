@@ -1,10 +1,11 @@
-"""What the reports' words mean, for a reader who is no engineer."""
+"""What the words of the reports and the pages mean, for a reader who is no engineer."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 
 from infraledger.audit.tables import Section
+from infraledger.records.entries import EntrySource
 from infraledger.records.verdicts import Control, Verdict
 
 VERDICT_LABELS = {
@@ -12,6 +13,29 @@ VERDICT_LABELS = {
     Verdict.EXCEPTED: "Allowed as an exception",
     Verdict.VIOLATION: "Broke a rule",
     Verdict.UNJUDGED: "Not judged",
+}
+
+VERDICT_MEANINGS = {
+    Verdict.COMPLIANT: "It met the rules: it has no finding.",
+    Verdict.EXCEPTED: "It was allowed as an exception: a waiver or a break-glass covers every finding.",
+    Verdict.VIOLATION: "It broke a rule: it has a finding that no exception covers.",
+    Verdict.UNJUDGED: "No rules named its environment, or it was imported. This is not a pass.",
+}
+
+SOURCE_LABELS = {
+    EntrySource.CLAIMED: "reported by a pipeline",
+    EntrySource.FORGE: "from GitHub or GitLab",
+    EntrySource.PERSON: "by a signed-in user",
+    EntrySource.IMPORTED: "imported",
+    EntrySource.SERVER: "by the ledger",
+}
+
+SOURCE_MEANINGS = {
+    EntrySource.CLAIMED: "A pipeline reported it. The ledger has no other proof.",
+    EntrySource.FORGE: "GitHub or GitLab reported it to the ledger directly.",
+    EntrySource.PERSON: "A person who was signed in to the ledger did it there.",
+    EntrySource.IMPORTED: "It was copied from another system's history.",
+    EntrySource.SERVER: "The ledger itself, or a command on its server, did it.",
 }
 
 # The controls that can have a finding on a change.
@@ -28,6 +52,20 @@ CONTROL_MEANINGS = {
     Control.GATE_BYPASSED: "It ran although the gate refused it, or without asking where that is required.",
     Control.BREAK_GLASS_UNAUTHORIZED: "It was declared an emergency, and nobody had authorized that beforehand.",
     Control.WRONG_TARGET: "It was recorded under another stack or environment than the one that it changed.",
+}
+
+# The controls that are in no verdict.
+OTHER_CONTROL_MEANINGS = {
+    Control.PLAN_UNSAVED: "The apply would make a new plan, and not use a saved one that was approved.",
+    Control.STATE_GAP: "The state file changed, and no recorded run changed it.",
+    Control.OUTSIDE_CHANGE: "An audit log shows that somebody changed infrastructure without the pipeline.",
+    Control.OVERLAPPING_APPLIES: "Two applies ran on the same state at the same time.",
+    Control.PARTIAL_APPLY: "An apply stopped after changing something, and none has succeeded since.",
+    Control.UNFINISHED: "A run started, and has not reported its end.",
+    Control.DRIFT: "The real infrastructure differs from its code.",
+    Control.DRIFT_UNCHECKED: "A drift check that the rules require is overdue.",
+    Control.BREAK_GLASS_UNREVIEWED: "The review of an emergency change is overdue.",
+    Control.PROOF_CONTRADICTED: "A run's record disagrees with what its CI system's signed token says.",
 }
 
 _CHANGES = (
@@ -54,10 +92,7 @@ _CONTROLS = (
     ("Gate", "The ledger's yes or no, which a pipeline asks for before an apply."),
     ("Finding", "One way in which a change fell short of the rules. A change can have several. It is open, excepted, "
         "or resolved: followed up afterwards, which does not alter the verdict."),
-    ("Verdict: compliant", "It met the rules: it has no finding."),
-    ("Verdict: excepted", "It was allowed as an exception: a waiver or a break-glass covers every finding."),
-    ("Verdict: violation", "It broke a rule: it has a finding that no exception covers."),
-    ("Verdict: unjudged", "No rules named its environment, or it was imported. This is not a pass."),
+    *((f"Verdict: {verdict}", meaning) for verdict, meaning in VERDICT_MEANINGS.items()),
     ("Author", "Somebody who wrote the change."),
     ("Actor", "The person or account that started the run."),
     ("Separation of duties", "“separated” if a person other than the authors gave an approval that counts; "
@@ -74,11 +109,7 @@ _EVIDENCE = (
     ("Ledger", "The system that keeps these records, in a log to which entries are only ever added."),
     ("Entry", "One numbered record in the log."),
     ("Checkpoint", "The log's number of entries and a fingerprint of them all (the root), signed by the ledger."),
-    ("Source: claimed", "A pipeline reported it. The ledger has no other proof."),
-    ("Source: forge", "GitHub or GitLab reported it to the ledger directly."),
-    ("Source: person", "A person who was signed in to the ledger did it there."),
-    ("Source: imported", "It was copied from another system's history."),
-    ("Source: server", "The ledger itself, or a command on its server, did it."),
+    *((f"Source: {source}", meaning) for source, meaning in SOURCE_MEANINGS.items()),
     ("Token", "A password for a pipeline or a script."),
     ("Redaction", "The recorded removal of a text, such as a leaked password, from entries."),
     ("Seed", "The text from which the sample is drawn. The same seed and population give the same sample."),

@@ -4,7 +4,7 @@ It is a pure function of what runs recorded. It ignores what people concluded af
 rollbacks of the change itself.
 """
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from uuid import UUID
@@ -121,6 +121,18 @@ def rank_changes(changes: Iterable[CandidateChange], at: datetime) -> list[Suspe
     )
 
 
+def why_first(ranked: Sequence[Scored]) -> str:
+    """One sentence on what puts the first suspect ahead of the rest. Empty if there is none."""
+    if len(ranked) < 2:
+        return "It is the only suspect in this window." if ranked else ""
+    first, most_of_the_rest = ranked[0].points, max(suspect.points for suspect in ranked[1:])
+    if first > most_of_the_rest:
+        return "It is first because it has the strongest reasons for suspicion."
+    if first == most_of_the_rest:
+        return "It is first because it is the most recent of those with equally strong reasons."
+    return "It is first because it is more recent than those with stronger reasons."
+
+
 def group_by_rollout(ranked: Iterable[Suspect], rollouts: Mapping[UUID, UUID]) -> list[Suspect]:
     """Each rollout's applies become one suspect, with the rank of the likeliest. `rollouts` are by run.
 
@@ -160,9 +172,9 @@ def _timing_of_unrecorded(change: CandidateChange, at: datetime) -> tuple[timede
     noticed, earliest = change.run.began_at, [found.after for found in change.unrecorded if found.after]
     words = f"Noticed {format_rough_duration(abs(at - noticed))} {'afterwards' if noticed > at else 'before'}"
     if not earliest:
-        return abs(at - noticed) + HALF_SCORE_AGE, f"{words}, by the first run to look."
+        return abs(at - noticed) + HALF_SCORE_AGE, f"{words}, by the first run that checked."
     age = max(at - noticed, timedelta()) + (noticed - max(earliest)) / 2
-    return age, f"{words}. It can have happened as early as {format_rough_duration(at - max(earliest))} before."
+    return age, f"{words}. It may have happened as early as {format_rough_duration(at - max(earliest))} before."
 
 
 def _harm_reasons(run: RunRow, at: datetime) -> Iterator[Reason]:
@@ -178,11 +190,11 @@ def _harm_reasons(run: RunRow, at: datetime) -> Iterator[Reason]:
 
 def _exception_reasons(run: RunRow) -> Iterator[Reason]:
     if Control.PLAN_MISMATCH in run.findings:
-        yield Reason("mismatched", "Mismatched: it did not apply the plan that was reviewed.")
+        yield Reason("mismatched", "Plan mismatch: it did not apply the plan that was reviewed.")
     if RunFlag.WAIVED in run.flags:
         yield Reason("waived", "Waived: it went ahead under a waiver of a policy.")
     if RunFlag.BREAK_GLASS in run.flags:
-        yield Reason("break-glass", "Break-glass: it went round the usual controls.")
+        yield Reason("break-glass", "Break-glass: it bypassed the usual controls.")
     if run.verdict == Verdict.VIOLATION and (
         others := [control for control in run.findings if control != "plan-mismatch"]
     ):
@@ -196,7 +208,7 @@ def _exception_reasons(run: RunRow) -> Iterator[Reason]:
 def _unrecorded_reasons(change: CandidateChange) -> Iterator[Reason]:
     for found in change.unrecorded:
         if found.kind is Control.STATE_GAP:
-            yield Reason("state-gap", "Outside the pipeline: a state gap. The state was written by no recorded run.")
+            yield Reason("state-gap", "Outside the pipeline: the state file changed, and no recorded run changed it.")
         else:
             yield Reason("drift", f"Outside the pipeline: drift was first seen in {found.detail}.")
 

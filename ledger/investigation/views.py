@@ -16,6 +16,7 @@ from ledger.db.columns import storable
 from ledger.investigation.links import WINDOWS, InvestigationLinks
 from ledger.investigation.parameters import ParameterError, parse_parameters
 from ledger.investigation.queries import investigate
+from ledger.investigation.ranking import why_first
 from ledger.investigation.timeline import timeline_chart
 from ledger.runs.pickers import add_target_pickers, split_picked, with_picked
 from ledger.stacks.known_names import KnownNames
@@ -48,6 +49,7 @@ def investigation(request: HttpRequest) -> HttpResponse:
         "pickers": _pickers(known, picked),
         "read": read,
         "found": found,
+        "why_first": why_first(found.suspects),
         "links": links,
         **({"same_view": links.permanent} if typed["at"] else {}),  # in another zone, 03:00 is another moment
         "timeline": timeline_chart(found, links, zone),

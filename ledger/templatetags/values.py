@@ -9,6 +9,7 @@ from django.utils import dateformat, timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 
+from infraledger.audit.glossary import CONTROL_MEANINGS, OTHER_CONTROL_MEANINGS, VERDICT_MEANINGS
 from infraledger.controls.registry import NO_VERDICT_CONTROLS, VERDICT_CONTROLS
 from infraledger.records.errors import InvalidValueError
 from infraledger.records.quantities import format_rough_duration, format_short_duration, pluralize
@@ -79,6 +80,11 @@ _STYLES = {
 }
 _LABELS = {"not_started": "not started", "awaiting-approval": "awaiting approval", "rolled-back": "rolled back"}
 _CLASSES = {word: "tone-{} icon-{}".format(*look.split()) for look, words in _STYLES.items() for word in words}
+_MEANINGS = {
+    str(word): text
+    for table in (VERDICT_MEANINGS, CONTROL_MEANINGS, OTHER_CONTROL_MEANINGS)
+    for word, text in table.items()
+}
 
 
 _UNITS = {
@@ -104,6 +110,12 @@ def state(word: object) -> SafeString:
 @register.filter
 def badge_classes(word: object) -> str:
     return _CLASSES.get(_label(word), "tone-plain icon-ring")
+
+
+@register.filter
+def meaning(word: object) -> str:
+    """The glossary's line on a verdict or a control. Empty for any other word."""
+    return _MEANINGS.get(str(word), "")
 
 
 @register.filter
@@ -160,6 +172,8 @@ def linked(text: object, url: str | None) -> SafeString:
 
 
 def _labelled(kind: str, word: object) -> SafeString:
+    if word != "rejected" and (title := meaning(word)):  # "rejected" is also a decision, which may be withdrawn
+        return format_html('<span class="{} {}" title="{}">{}</span>', kind, badge_classes(word), title, word)
     return format_html('<span class="{} {}">{}</span>', kind, badge_classes(word), _label(word))
 
 
