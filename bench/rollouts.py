@@ -37,7 +37,7 @@ def measure(ledger: BenchServer, *, repeats: int) -> Iterator[ResultRow]:
         for stage, merged, steps, paths in stages:
             for phase, environment in steps:
                 _record(pipeline, [_run(number, environment, phase, merged) for number in range(STACKS)])
-            if f"alike on {STACKS} stacks".encode() not in viewer.get(page):
+            if f"same on {STACKS} stacks".encode() not in viewer.get(page):
                 raise BenchmarkError("The rollout's page does not group its changes.")
             for name, path in paths.items():
                 took = median(viewer.milliseconds(path) for _ in range(repeats))

@@ -75,7 +75,7 @@ services:
 
   redis:
     image: redis:7
-    command: [redis-server, --save, ""] # all that is owed is in PostgreSQL
+    command: [redis-server, --save, ""] # all pending work is in PostgreSQL
     restart: unless-stopped
 
   proxy:

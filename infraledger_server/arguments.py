@@ -175,7 +175,7 @@ def _add_migrate(commands: _Group) -> None:
     migrate = _command(commands, "migrate", "Bring the tables up to this version, as their owner.", "log:migrate")
     either = migrate.add_mutually_exclusive_group()
     either.add_argument("--grant", action="append", default=[], metavar="ROLE", help="let this role run the service")
-    either.add_argument("--check", action="store_true", help="change nothing, and exit 1 if a migration is owed")
+    either.add_argument("--check", action="store_true", help="change nothing, and exit 1 if a migration is pending")
 
 
 def _add_backups(commands: _Group) -> None:

@@ -77,9 +77,9 @@ def require_current() -> None:
     if not roles.can_read_tables():
         raise FatalError(f"The role “{role}” has no rights on the ledger's tables. {advice}")
     if pending := pending_migrations():
-        raise FatalError(f"The database is owed {pluralize(len(pending), 'migration')}, from {pending[0]} on. {advice}")
+        raise FatalError(f"The database lacks {pluralize(len(pending), 'migration')}, from {pending[0]} on. {advice}")
     if _missing_queues():
-        raise FatalError(f"The database is owed its queue for background work. {advice}")
+        raise FatalError(f"The database lacks its queue for background work. {advice}")
 
 
 def pending_migrations() -> list[str]:

@@ -25,7 +25,7 @@ VERDICT_MEANINGS = {
 SOURCE_LABELS = {
     EntrySource.CLAIMED: "reported by a pipeline",
     EntrySource.FORGE: "from GitHub or GitLab",
-    EntrySource.PERSON: "by a signed-in user",
+    EntrySource.PERSON: "from a signed-in user",
     EntrySource.IMPORTED: "imported",
     EntrySource.SERVER: "by the ledger",
 }

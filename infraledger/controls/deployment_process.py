@@ -73,7 +73,7 @@ def break_glass_unauthorized(apply: RunCase) -> Iterator[Finding]:
     if break_glass is None or break_glass.claimed_authorizer or apply.requested_break_glass:
         return
     reason = f": “{break_glass.reason}”" if break_glass.reason else ""
-    broke = f"{break_glass.requester or 'Somebody'} broke the glass at {format_utc(break_glass.requested_at)}{reason}."
+    broke = f"{break_glass.requester or 'Somebody'} used break-glass at {format_utc(break_glass.requested_at)}{reason}."
     if break_glass.step(BreakGlassEvent.AUTHORIZED):
         status, advice = "Nobody had authorized it beforehand.", ""
     else:

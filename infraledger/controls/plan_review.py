@@ -107,7 +107,7 @@ def _other_file_message(apply: RunCase, usable: Sequence[PlanComparison], needed
     if apply.requirements.plan_review is not PlanReview.FILE or _count_approvers(apply, own) >= needed:
         return None
     others = [comparison for comparison in usable if not comparison.reviewed.is_own]
-    return f"The rules ask for the very file, and this is not the file of {_describe_plans(others)}."
+    return f"The rules require the exact plan file, and this is not the file of {_describe_plans(others)}."
 
 
 def _count_approvers(apply: RunCase, comparisons: Iterable[PlanComparison]) -> int:

@@ -108,7 +108,7 @@ def _exemptions(
     counts = {subject.number: len(found.counted) for subject, found in tallies.items() if subject}
     chosen = {max(numbers, key=counts.__getitem__) for _, numbers in carried.commits if numbers}
     others = (subject for subject in carried.pull_requests if subject.number not in chosen)
-    return dict.fromkeys(others, "other pull requests answer for its commits")
+    return dict.fromkeys(others, "other pull requests cover its commits")
 
 
 def _plan_authors(evidence: Evidence, rules: Rulebook) -> list[str]:
@@ -220,13 +220,15 @@ class _ApprovalCounter:
         """Why it is not a decision on this apply at all, and so supersedes no earlier one."""
         record = self.evidence.merged_record
         if not review.entry.context.in_scope(record.stack, record.environment):
-            return f"it was sent by “{review.entry.context.name}”, whose scope does not take in this target"
+            return (
+                f"it was sent by “{review.entry.context.name}”, whose scope does not include this stack and environment"
+            )
         if review.at > self.evidence.run.began_by:
             return f"it came at {format_utc(review.at)}, after the apply began"
         if review.refuted:
             return review.refuted
         if not self.rules.trusts(review.source):
-            return "it was only claimed, and the rules count only verified approvals"
+            return "only a pipeline reported it, and the rules count only verified approvals"
         if review.basis is DecisionBasis.REVIEW and (why := self.why_no_reviewer(review)):
             return why
         if review.decision is not Decision.APPROVED:

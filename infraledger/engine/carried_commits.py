@@ -101,7 +101,7 @@ def find_carried_commits(store: EntryStore, run: MergedRun, record: Run, require
     changed = {carried.commit.id for carried in found}
     unchanged = list(takewhile(lambda commit: commit.touches is False and commit.id not in changed, walk.line))
     same_code = tuple(commit.id for commit in walk.line[: min(len(unchanged) + 1, _MAX_SAME_CODE_COMMITS)])
-    gap = walk.gap if base.is_known else "no full apply is among the target's last ones, so its base is not known"
+    gap = walk.gap if base.is_known else "no full apply is among the stack's recent applies, so its base is not known"
     return CarriedCommits(base, commits, tuple(known[number] for number in kept), same_code, gap)
 
 

@@ -84,7 +84,7 @@ def why_terms_are_invalid(waiver: Waiver, source: str, rules: Rulebook) -> Itera
     elif not rules.may_approve(waiver.granted_by):
         yield f"{waiver.granted_by} is not among the approvers"
     if not rules.trusts(source):
-        yield "it was only claimed, and the rules count only verified waivers"
+        yield "only a pipeline reported it, and the rules count only verified waivers"
 
 
 def waiver_end(
@@ -235,7 +235,7 @@ def _why_void(
     if (grantor := known.waiver.granted_by) and rules.may_be_one_of(grantor, evidence.authors):
         yield f"{grantor} is an author of the change"
     if not known.entry.context.in_scope(evidence.merged_record.stack, evidence.merged_record.environment):
-        yield "it was granted with a token whose scope does not take in this target"
+        yield "it was granted with a token whose scope does not include this stack and environment"
     if revocation:
         yield f"{revocation.context.name} revoked it at {format_utc(revocation.received_at)}"
     if evidence.merged_record.phase is Phase.APPLY and known.granted_at > evidence.run.began_by:

@@ -79,11 +79,11 @@ def migrate(options: Namespace, folder: DataFolder) -> None:
     with database.running(folder), database.migration_lock(folder):
         if options.check:
             database.require_current()
-            print_line("No migration is owed.")
+            print_line("No migration is pending.")
             return
         database.require_owner("migrate")
         applied = database.upgrade(options.grant)
         service_roles = roles.service_roles()
-    print_line(f"Applied {pluralize(applied, 'migration')}." if applied else "No migration was owed.")
+    print_line(f"Applied {pluralize(applied, 'migration')}." if applied else "No migration was pending.")
     if service_roles:
         print_line(f"{join_names(service_roles)} can run the service, and cannot alter the log.")

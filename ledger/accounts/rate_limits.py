@@ -94,7 +94,7 @@ def _count_attempt(limits: Sequence[AttemptLimit], now: datetime) -> None:
     if full := [row.until for row in rows if row.count >= maximums[row.id]]:
         seconds = math.ceil((max(full) - now).total_seconds())
         wait = "a minute" if seconds <= 60 else f"{math.ceil(seconds / 60)} minutes"
-        raise RateLimitError(f"There have been too many wrong tries. Try again in {wait}.", seconds)
+        raise RateLimitError(f"There have been too many failed attempts. Try again in {wait}.", seconds)
     for row in rows:
         row.count += 1
         row.save()

@@ -75,7 +75,7 @@ def parse_expiry(given: str, now: datetime) -> datetime | None:
     try:
         expiry = parse_unambiguous_time(text, now, timezone.get_current_timezone(), ahead=True)
     except InvalidValueError as error:
-        raise InvalidRequestError(f"The expiry does not read: {error}") from None
+        raise InvalidRequestError(f"The expiry is not valid: {error}") from None
     if expiry <= now:
         raise InvalidRequestError(f"The expiry {quoted(text)} has already passed.")
     return expiry

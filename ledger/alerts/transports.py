@@ -160,7 +160,7 @@ class _AppriseTransport:
             service.socket_connect_timeout, service.socket_read_timeout = 5, 10
             if len(service):
                 return service
-        raise InvalidRequestError(f"That address does not read. {self.address_help}")
+        raise InvalidRequestError(f"That address is not valid. {self.address_help}")
 
 
 class SlackTransport(_AppriseTransport):

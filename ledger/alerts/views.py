@@ -51,10 +51,10 @@ class RuleForm(forms.Form):
     on = forms.ChoiceField(label="When", choices=AlertRule.On.choices)
     query = name_field("Only for", "Any other terms of a search, such as action:delete or stack:net*.", required=False)
     channel: Any = forms.ModelChoiceField(
-        Channel.objects.filter(revoked_at=None).order_by("name"), label="Tell", empty_label=None
+        Channel.objects.filter(revoked_at=None).order_by("name"), label="Send to", empty_label=None
     )
     gather = name_field(
-        "Wait for more",
+        "Group alerts for",
         "How long an alert waits for other stacks of the same change, such as 2m, or 0. "
         "Empty means 30s, and no wait for a break-glass or a failed check.",
         required=False,

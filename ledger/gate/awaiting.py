@@ -83,7 +83,7 @@ def plans_awaiting(reader: Principal, now: datetime) -> list[AwaitingGroup]:
 def why_not_approve(person: Principal, case: RunCase) -> str | None:
     """Why no approval of the plan by this person can count, as a sentence; None when one can."""
     if not case.rules.may_approve(person.name):
-        return "You are not among this target's approvers."
+        return "You are not an approver for this stack and environment."
     if not any(tally.authors for tally in case.tallies):
         return "No author is recorded for this change, so no approval can count."
     if not _approvable_by(person, case):

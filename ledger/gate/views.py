@@ -59,7 +59,7 @@ MAX_FINDINGS = 5
 _SUCCESS_MESSAGES = {
     Decision.APPROVED: "You approved this plan.",
     Decision.REJECTED: "You rejected this plan.",
-    Decision.DISMISSED: "You took your decision back.",
+    Decision.DISMISSED: "You withdrew your decision.",
 }
 
 

@@ -156,7 +156,9 @@ def change_title(change: CandidateChange) -> str:
     if change.is_made_by_run or not change.unrecorded:
         return change.run.intent
     is_gap = change.unrecorded[0].kind is Control.STATE_GAP
-    return "The state was written outside any recorded run" if is_gap else "Resources were changed outside the code"
+    return (
+        "The state file was changed outside any recorded run" if is_gap else "Resources were changed outside the code"
+    )
 
 
 def suspect_details(suspects: Sequence[Suspect]) -> list[SuspectDetails]:

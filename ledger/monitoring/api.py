@@ -130,7 +130,7 @@ class _GaugeCollector(Collector):
 def _gauges(state: GaugeValues) -> Iterator[GaugeMetricFamily]:
     yield _gauge("log_entries", "The size of the log.", state.entries)
     yield _gauge("unprojected_entries", "Entries that lists and search do not show yet.", state.unprojected)
-    yield _gauge("outbox_rows", "Background work that is owed.", state.pending_jobs)
+    yield _gauge("outbox_rows", "Background work that is pending.", state.pending_jobs)
     yield _gauge("outbox_oldest_seconds", "The age of the oldest of it.", state.oldest_job_age.total_seconds())
     yield _gauge("integrity_check_timestamp_seconds", "When the last check ended, or 0.", _epoch(state.checked_at))
     if state.checked_at:

@@ -97,7 +97,7 @@ METRICS = (
     ),
     OverviewMetric(
         "Lead time",
-        "From the first plan of a change's commit or pull request on a target to the end of its apply there. "
+        "From the first plan of a change's commit or pull request on a stack to the end of its apply there. "
         "A change with no recorded plan is left out.",
         queries.PLANNED_CHANGES,
         _lead_time,
@@ -105,7 +105,7 @@ METRICS = (
     OverviewMetric(
         "Time to restore",
         "From the end of a failure to the first of: its rollback, the close of the incident that it caused and, "
-        "if the apply itself failed, the target's next successful apply. One that is not restored counts until now.",
+        "if the apply itself failed, the stack's next successful apply. One that is not restored counts until now.",
         queries.FAILURES,
         _time_to_restore,
         tone="warn",

@@ -24,12 +24,12 @@ SummaryLine = tuple[str, str]  # a topic, and what the rules say of it
 
 _PLAN_REVIEW = {
     PlanReview.CHANGES: "Each applied change must be in a plan that was approved.",
-    PlanReview.FILE: "The very plan file that was approved must be applied.",
+    PlanReview.FILE: "The exact plan file that was approved must be applied.",
     PlanReview.NONE: "A code review is enough.",
 }
 _TRUST = {
-    TrustLevel.CLAIMED: "A pipeline's word counts, for approvals and waivers.",
-    TrustLevel.VERIFIED: "Only approvals and waivers from the forge or a signed-in person count.",
+    TrustLevel.CLAIMED: "Approvals and waivers that a pipeline reports count, without proof.",
+    TrustLevel.VERIFIED: "Only approvals and waivers from GitHub, GitLab or a signed-in person count.",
 }
 
 
@@ -93,7 +93,12 @@ def _full_review_conditions(review: FullReview) -> Iterator[str]:
 
 
 def _process_lines(requirements: Requirements) -> Iterator[SummaryLine]:
-    yield "Gate", "Every apply must ask it first." if requirements.require_gate else "Optional, but its refusal binds."
+    yield (
+        "Gate",
+        "Every apply must ask it first."
+        if requirements.require_gate
+        else "Optional, but applying after it refuses is a violation.",
+    )
     if requirements.policy_engines:
         yield "Policies", f"Each plan must be evaluated by {_all_of(requirements.policy_engines)}."
     if requirements.promote_from:

@@ -106,7 +106,9 @@ class RelatedRun:
 def supporting_entries(case: RunCase) -> list[SupportingEntry]:
     """Every entry that the run's page uses, in log order."""
     evidence = case.evidence
-    inherited = [SupportingEntry(result.origin.entry, "Lent policy results") for result in evidence.policy_results]
+    inherited = [
+        SupportingEntry(result.origin.entry, "Policy results of an earlier plan") for result in evidence.policy_results
+    ]
     attached = [SupportingEntry(entry, "Attachment") for entry in evidence.attachments]
     planned = [supporting for run in evidence.plan_runs for supporting in _entries_of(run, "Its plan")]
     # An entry that is in several lists keeps the last description, which is the most specific.

@@ -231,8 +231,8 @@ def _describe_origin(origin: EvidenceOrigin, evidence: Evidence) -> str:
         return "this run"
     if origin.run_id is None:
         is_own = any(entry.index == origin.entry.index for entry in evidence.attachments)
-        return "an attachment" if is_own else "lent by an earlier plan's attachment"
-    return "its plan" if any(run.id == origin.run_id for run in evidence.plan_runs) else "lent by an earlier plan"
+        return "an attachment" if is_own else "an earlier plan's attachment"
+    return "its plan" if any(run.id == origin.run_id for run in evidence.plan_runs) else "an earlier plan"
 
 
 def _outcome(result: PolicyResult) -> str:

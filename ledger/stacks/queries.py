@@ -48,7 +48,7 @@ class TargetStatus:
         if self.last_check is None:
             return "never checked"
         if self.checking.is_overdue:
-            return "gone quiet"
+            return "check overdue"
         if self.target.awaits_apply:
             return "awaits apply"
         found = (self.last_check.drifted, self.last_check.add, self.last_check.change, self.last_check.destroy)

@@ -112,7 +112,7 @@ class AliasesForm(ChangeUserForm):
         label="Add email addresses", required=False, help_text="As in their git commits. Separate several with spaces."
     )
     logins = forms.CharField(
-        label="Add forge logins", required=False, help_text="Such as asmith, or an id such as github:1234."
+        label="Add GitHub or GitLab logins", required=False, help_text="Such as asmith, or an id such as github:1234."
     )
 
     def save(self, by: Principal, person: User) -> str:

@@ -13,7 +13,7 @@ from ledger.web.rendering import render_bare_page, render_page
 from ledger.web.time_zones import in_zone
 
 _TITLES = {
-    HTTPStatus.BAD_REQUEST: "That request does not read",
+    HTTPStatus.BAD_REQUEST: "That request is not valid",
     HTTPStatus.FORBIDDEN: "Not allowed",
     HTTPStatus.NOT_FOUND: "Not found",
     HTTPStatus.TOO_MANY_REQUESTS: "Too many tries",
@@ -37,7 +37,7 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
     detail = "It is malformed, or larger than a page takes."
     if isinstance(exception, DisallowedHost):
         detail = "The ledger does not answer to this host name. Its admin can set INFRALEDGER_PUBLIC_URL to it."
-    return _bare_error_page(HTTPStatus.BAD_REQUEST, "That request does not read", detail)
+    return _bare_error_page(HTTPStatus.BAD_REQUEST, "That request is not valid", detail)
 
 
 def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
@@ -66,7 +66,7 @@ def server_error(request: HttpRequest) -> HttpResponse:
 
 def _outage_page(error: Exception) -> HttpResponse:
     record_outage(error)
-    detail = "The ledger's storage is busy or away. Try again in a moment."
+    detail = "The ledger's storage is busy or unavailable. Try again in a moment."
     response = _bare_error_page(HTTPStatus.SERVICE_UNAVAILABLE, "The ledger is unavailable", detail)
     response["Retry-After"] = RETRY_SECONDS
     return response

@@ -113,7 +113,7 @@ def _why_read_only() -> str | None:
     except LogDivergedError as error:
         return str(error)
     except OSError:
-        return "The last checkpoint cannot be read, because its storage is busy or away."
+        return "The last checkpoint cannot be read, because its storage is busy or unavailable."
     return None
 
 

@@ -11,7 +11,7 @@ from tests.support.demo import sign_in_to_demo
 INCIDENTS = {
     "Payments time out": ["NAT gateways look idle", "Waived", "A week's trial", "by amara"],
     "Checkout cannot queue orders": ["naming standard", "Destructive", "aws_iam_role.workloads"],
-    "Some orders are not saved": ["state was written outside any recorded run", "afterwards", "from serial"],
+    "Some orders are not saved": ["state file was changed outside any recorded run", "afterwards", "from serial"],
 }
 
 

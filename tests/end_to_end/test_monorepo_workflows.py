@@ -196,7 +196,7 @@ def test_under_verified_trust_the_server_looks_up_each_carried_review_itself(mon
     monorepo.approved(role("write")).merge()
     pipeline = monorepo.merge(monorepo.approved(resource("subnet")), "merge")
     assert monorepo.deploy(pipeline) == shut("unapproved")
-    assert "only claimed" in monorepo.said
+    assert "only a pipeline reported it" in monorepo.said
     monorepo.connect_forge()
     assert monorepo.job(pipeline).plan().apply("--wait=40s") == COMPLIANT
 

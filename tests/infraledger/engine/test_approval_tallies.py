@@ -182,7 +182,7 @@ class TestASource:
 
     def test_inside_a_record_is_a_claim(self, prod):
         prod.rules('approvals = 1\ntrust = "verified"')
-        assert "only claimed" in prod.apply(author="alice", approvals=approved_by("bob")).message
+        assert "only a pipeline reported it" in prod.apply(author="alice", approvals=approved_by("bob")).message
 
     def test_that_is_not_trusted_takes_back_no_rejection(self, prod):
         prod.rules('trust = "verified"')

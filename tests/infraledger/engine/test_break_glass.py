@@ -123,7 +123,7 @@ class TestADeclaration:
         run = prod.apply(**DECLARED)
         assert (run.verdict, run.message) == (
             "violation",
-            "alice broke the glass at 2026-03-02 10:01 UTC: “Checkout is down”. Nobody has authorized it. "
+            "alice used break-glass at 2026-03-02 10:01 UTC: “Checkout is down”. Nobody has authorized it. "
             "Ask dana or erin to authorize it.",
         )
         prod.authorize(run.id)

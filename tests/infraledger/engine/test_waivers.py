@@ -37,7 +37,7 @@ def test_it_comes_from_an_approver_who_is_not_an_author(prod, by, expected):
 
 def test_under_verified_trust_only_a_persons_own_waiver_covers(prod):
     prod.rules('trust = "verified"')
-    assert "only claimed" in prod.apply(**FAILING, waivers=[waiver()]).message
+    assert "only a pipeline reported it" in prod.apply(**FAILING, waivers=[waiver()]).message
     granted = prod.waive()
     run = prod.apply(**FAILING, waivers=[waiver()])
     assert (run.verdict, [waiver.id for waiver in used_waivers(run.assessment.case)]) == ("excepted", [granted])

@@ -69,7 +69,7 @@ def test_a_later_job_that_sends_on_a_spool_proves_and_contradicts_only_the_repos
         return job.client.post("/api/v1/runs", body, "application/json", headers={"Infraledger-Relayed": "true"}).json()
 
     html = ledger.browser("vic", "viewer").get(f"/runs/{relay()['id']}").content.decode()
-    assert (html.count(">proven<"), "from a spool" in html, flagged(auditor)) == (1, True, [])
+    assert (html.count(">proven<"), "resent a saved record" in html, flagged(auditor)) == (1, True, [])
     relay(repository="github.com/acme/other")
     assert len(flagged(auditor)) == 1
 

@@ -187,14 +187,14 @@ def test_only_where_an_address_leads_is_shown(ledger, only_this_machine, kind, a
 @pytest.mark.parametrize(
     ("kind", "address", "why"),
     [
-        ("slack", "https://example.com/canary", "does not read"),
-        ("slack", "mailto://canary@example.com", "does not read"),
+        ("slack", "https://example.com/canary", "is not valid"),
+        ("slack", "mailto://canary@example.com", "is not valid"),
         ("slack", "slack://T0/B0/canary?redirect=yes", "option that is not supported"),
         ("teams", "workflows://example.com/flow/canary?template=card.json", "option that is not supported"),
         ("teams", "workflows://example.com/flow/canary?;template=card.json", "option that is not supported"),
         ("mail", "mailtos://me:canary@smtp.example.com", "whom to write to"),
         ("slack", "slack://xoxb-1-2-canary/#ops/#dev", "one Slack channel"),
-        ("pagerduty", "canary", "does not read"),
+        ("pagerduty", "canary", "is not valid"),
         ("webhook", "ftp://example.com/canary", "not a webhook's address"),
         ("webhook", "http://[canary", "not a webhook's address"),
         ("webhook", "https://example.com/canary\nX: y", "one line"),

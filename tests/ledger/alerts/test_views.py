@@ -27,7 +27,9 @@ def test_an_admin_sets_up_a_channel_tests_it_and_never_sees_its_address_again(ad
 def test_each_change_is_an_entry(admin, ops, receiver):
     path = f"{ALERTS}/channels/{ops.channel.id}"
     admin.submit(ALERTS, name="Prod", on="drift", query="env:prod", channel=ops.channel.id, gather="2m")
-    assert admin.open(ALERTS).rows("rules") == ["Prod New drift is foundenv:prod opsafter 120 quiet seconds Revoke"]
+    assert admin.open(ALERTS).rows("rules") == [
+        "Prod New drift is foundenv:prod opsgrouped, after 120 seconds with no new alert Revoke"
+    ]
     admin.submit(path, address=receiver.url)
     assert "whsec_" in admin.submit(f"{path}/secret").html
     assert "Unmute" in buttons(admin.submit(f"{path}/mute", muted="true"))

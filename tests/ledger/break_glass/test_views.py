@@ -45,7 +45,7 @@ def test_a_request_names_the_users_who_can_authorize_it_and_tells_others_why_the
     assert [buttons(person.open(break_glass)) for person in (alice, bob, dana)] == [
         ["Withdraw"],
         [],
-        ["Authorize", "Turn down"],
+        ["Authorize", "Decline"],
     ]
 
 

@@ -44,7 +44,7 @@ def test_what_is_not_recorded_is_not_zero(ci, bob):
 
 def test_what_only_the_gate_was_told_is_not_given_an_entry_of_its_own(ci, bob):
     [row] = bob.open(link(ci, policy_results=[failure()])).rows("policies")
-    assert row.endswith("the waiting apply claimed at the gate")
+    assert row.endswith("the waiting apply reported by a pipeline at the gate")
 
 
 def test_approving_opens_the_gate(ci, bob):
@@ -79,7 +79,7 @@ def test_approver_declares_that_an_unmatched_author_is_somebody_else(ledger, ci,
         assert bob.submit(url, decision="approved", not_me=declared).status == 400
     assert not ask(ci, **code)["allowed"]
     shown = bob.submit(url, decision="approved", not_me='["r.smith@acme.example", "somebody"]')
-    assert "declared not to be r.smith@acme.example this very plan" in shown.part("approvals")
+    assert "declared not to be r.smith@acme.example this exact plan" in shown.part("approvals")
     assert ask(ci, **code)["allowed"]
 
 
@@ -107,7 +107,7 @@ def test_program_that_declares_nothing_is_warned_and_its_approval_counts(ledger,
     ("name", "fields", "why"),
     [
         ("alice", {}, "You are an author of this change"),
-        ("erin", {}, "You are not among this target's approvers."),
+        ("erin", {}, "You are not an approver for this stack and environment."),
         ("alice", {"pull_requests": []}, "No author is recorded"),
     ],
 )

@@ -19,7 +19,7 @@ from tests.support.tampering import replacing
 def test_it_is_not_green_before_a_check(viewer):
     assert viewer.open("/integrity").part("standing").startswith("Not checked yet.")
     tasks.check_the_log()
-    assert "The log was sound" in viewer.open("/integrity").part("standing")
+    assert "The log was intact" in viewer.open("/integrity").part("standing")
 
 
 def test_it_checks_once_a_day_however_often_it_is_asked(ledger):
@@ -78,7 +78,7 @@ def test_a_failure_is_shown_and_logged(ci, admin, caplog, django_capture_on_comm
 def test_an_old_pass_is_overdue_and_not_green(viewer):
     tasks.check_the_log()
     IntegrityCheck.objects.update(finished_at=timezone.now() - timedelta(days=2))
-    assert "was sound" not in viewer.open("/integrity").part("standing")
+    assert "was intact" not in viewer.open("/integrity").part("standing")
     assert "is overdue" in viewer.open("/overview").text
 
 

@@ -50,7 +50,7 @@ def test_a_state_gap_that_is_noticed_afterwards_points_to_a_change_before(night)
     assert night.order() == ["noticer", "routine", "apply"]
     gap = night.suspects()["noticer"]
     assert (gap["only_noticed"], gap["intent"], gap["authors"]) == (True, None, [])
-    assert gap["reasons"][0] == "Noticed 60 minutes afterwards. It can have happened as early as 3 hours before."
+    assert gap["reasons"][0] == "Noticed 60 minutes afterwards. It may have happened as early as 3 hours before."
     assert "from serial 5 to 7" in gap["exceptions"][0]["message"]
 
 

@@ -1,9 +1,10 @@
 import re
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 
-from ledger.investigation.ranking import POINTS
+from ledger.investigation.ranking import POINTS, Reason, Scored, why_first
 from tests.support.records import change, failure, waiver
 
 HALF_DONE = {"changes": [{"address": "aws_subnet.app", "outcome": "done"}], "errors": ["Quota"]}
@@ -31,6 +32,20 @@ def test_an_old_destruction_gives_way_to_what_has_just_changed(night):
     night.run("last week", 6 * 24 * 60, change(action="delete"))
     night.run("just now", 5)
     assert night.order(window="7d") == ["just now", "last week"]
+
+
+@pytest.mark.parametrize(
+    ("signals", "words"),
+    [
+        (["destructive"], "only suspect"),
+        (["destructive", "violation"], "has the strongest reasons"),
+        (["destructive", "waived"], "most recent of those with equally strong"),
+        (["violation", "upstream", "destructive"], "more recent than those with stronger"),
+    ],
+)
+def test_why_the_top_suspect_is_first(signals, words):
+    ranked = [Scored((Reason(signal, ""),), timedelta(days=place)) for place, signal in enumerate(signals)]
+    assert words in why_first(ranked)
 
 
 def test_a_longer_window_changes_no_score(night):

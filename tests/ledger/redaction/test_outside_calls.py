@@ -20,7 +20,7 @@ def test_the_pipeline_is_still_known_once_its_name_is_redacted(ledger, admins):
     assert Hook("cloudtrail").deliver(aws_call(userIdentity=in_role("deploy", "job")))["added"] == 0
 
 
-def test_a_sitting_goes_on_once_its_account_is_redacted(ledger, admins, auditor):
+def test_a_session_goes_on_once_its_account_is_redacted(ledger, admins, auditor):
     ledger.rules(RULES)
     hook = Hook("cloudtrail")
     hook.deliver(aws_call())

@@ -23,10 +23,10 @@ def test_alike_changes_are_shown_once_after_the_odd_ones(team, viewer):
     team.plan(stack="same", changes=[]), team.plan(stack="vague", plan={"hash": plan()["hash"]})
     shown = page(viewer, team)
     assert shown.part("changes") == (
-        "Changes 3 Each is shown once, with the odd ones first "
+        "Changes 3 Each is shown once, with those that differ between stacks first "
         "replace aws_db_instance.main only on orders in prod kms_key_id "
         "update aws_cloudwatch_log_group.this only on wider in prod kms_key_id retention "
-        "update aws_cloudwatch_log_group.this alike on 6 stacks in prod, dev · not on wider kms_key_id "
+        "update aws_cloudwatch_log_group.this same on 6 stacks in prod, dev · not on wider kms_key_id "
         "Changes are not recorded for vague in prod."
     )
 
@@ -38,15 +38,15 @@ def test_a_stack_whose_values_differ_is_odd_unless_they_differ_everywhere(team, 
         values = {"a.logs": 1 if stack == "d" else 90, "a.name": stack}
         documents = [{"address": address, "path": "it", "before": 30, "after": new} for address, new in values.items()]
         team.ci.make(f"/runs/{planned['id']}/values", {"values": documents})
-    found = re.findall(r"a\.\w+ (?:other values on \w|alike on \d stacks)|not on", page(viewer, team).part("changes"))
-    assert found == ["a.logs other values on d", "a.logs alike on 4 stacks", "a.name alike on 5 stacks"]
+    found = re.findall(r"a\.\w+ (?:other values on \w|same on \d stacks)|not on", page(viewer, team).part("changes"))
+    assert found == ["a.logs other values on d", "a.logs same on 4 stacks", "a.name same on 5 stacks"]
 
 
 def test_many_odd_changes_leave_the_common_one_in_view(team, viewer):
     plans = [team.document("plan", stack=f"s{n}", changes=[LOGS, change(f"a.own_{n}")]) for n in range(12)]
     team.ci.make("/runs/batch", plans)
     shown = page(viewer, team).part("changes")
-    assert (shown.count("only on"), "1–10 of 12" in shown, "alike on 12 stacks" in shown) == (10, True, True)
+    assert (shown.count("only on"), "1–10 of 12" in shown, "same on 12 stacks" in shown) == (10, True, True)
 
 
 def test_a_retry_does_not_hide_what_the_first_apply_changed(team, viewer):

@@ -30,8 +30,8 @@ def test_it_names_the_version_of_the_rules_that_judged_it(ledger, ci, viewer):
     ledger.rules(ONE_APPROVAL)
     version = judged["index"] - 1
     assert "No rules name prod No version was in force." in viewer.open_run(before).text
-    assert viewer.open_run(judged).links(f"Version in entry {version}") == [f"/rules/{version}"]
-    assert f"No rules name dev in entry {version}" in viewer.open_run(elsewhere).text
+    assert viewer.open_run(judged).links(f"Rules version (log entry {version})") == [f"/rules/{version}"]
+    assert f"No rules name dev in the version of that time (log entry {version})" in viewer.open_run(elsewhere).text
 
 
 def test_it_gives_its_gates_answer(ledger, ci, viewer):
@@ -64,8 +64,8 @@ def test_a_persons_approval_is_told_from_a_claim(ledger, ci, viewer):
     of_the_plan = {"stack": "network", "environment": "prod", "plan_hash": sha("plan")}
     ledger.person("dana", "operator").make("/approvals", of_the_plan)
     claimed, in_person = viewer.open_run(ci.record(plan=plan(), **CODE)).rows("approvals")
-    assert f"this very plan at commit {commit('head')[:7]} a code review claimed entry" in claimed
-    assert "this very plan a decision on the plan person entry" in in_person
+    assert f"this exact plan at commit {commit('head')[:7]} a code review reported by a pipeline (log entry" in claimed
+    assert "this exact plan a decision on the plan from a signed-in user (log entry" in in_person
 
 
 def test_a_mismatch_sets_the_plans_side_by_side_differences_first(ledger, ci, viewer):
@@ -137,7 +137,7 @@ def test_a_declared_break_glass_is_marked_when_it_is_authorized_afterwards(ledge
     run = ci.record(actor="alice", break_glass={"reason": "Checkout is down", "authorized_by": "alice"})
     assert "nobody yet The record names alice, which does not count" in viewer.open_run(run).part("break-glass")
     ledger.person("dana", "operator").make(f"/break-glass/{run['id']}/authorize")
-    assert "dana person authorized afterwards" in viewer.open_run(run).part("break-glass")
+    assert "dana from a signed-in user authorized afterwards" in viewer.open_run(run).part("break-glass")
 
 
 def test_a_break_glass_that_covers_it_is_linked(ledger, ci, viewer):
@@ -203,4 +203,4 @@ def test_a_comparison_speaks_of_digests_only_where_there_are_some(ledger, ci, vi
     ledger.rules(ONE_APPROVAL)
     run = apply_after_review(ci, [change("a.db", digest=digest)], [change("a.db", "delete", digest=digest)])
     shown = viewer.open_run(run).text
-    assert ("other action" in shown, "only their digests" in shown) == (True, bool(digest))
+    assert ("other action" in shown, "only their fingerprints" in shown) == (True, bool(digest))

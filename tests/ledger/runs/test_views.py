@@ -30,7 +30,10 @@ def test_every_value_of_a_whole_record_is_on_its_page(ci, viewer):
 
 def test_page_leads_with_verdict_findings_and_intent(ci, viewer):
     lead = viewer.open_run(ci.record(intent="More room", policy_results=[failure()])).part("findings")
-    assert lead.startswith("Violation policy-failed Policy “no-public-ip” (conftest) failed on aws_subnet.app.")
+    assert lead.startswith(
+        "Violation It broke a rule: it has a finding that no exception covers. "
+        "policy-failed Policy “no-public-ip” (conftest) failed on aws_subnet.app."
+    )
     assert lead.endswith("Intent More room")
 
 
@@ -41,7 +44,7 @@ def test_least_record_shows_nothing_as_zero_or_as_a_pass(ci, viewer):
         == "Changes Planned not recorded Applied not recorded The list of changes is not recorded."
     )
     assert "Policy results are not recorded." in shown.text
-    assert "That is not a pass." in shown.part("findings")
+    assert "This is not a pass." in shown.part("findings")
     assert "None" not in shown.text
 
 
@@ -69,8 +72,8 @@ def test_destructive_changes_come_first_each_with_its_outcome(ci, viewer):
     ("fields", "sentence"),
     [
         ({"plan": {"changes": []}}, "The plan changes nothing."),
-        ({"plan": {"changes": [change()], "cut": True}}, "This list is cut."),
-        ({"plan": {"volatile": ["aws_ami.id"]}}, "not compared: aws_ami.id"),
+        ({"plan": {"changes": [change()], "cut": True}}, "This list is incomplete."),
+        ({"plan": {"volatile": ["aws_ami.id"]}}, "ignored when plans are compared: aws_ami.id"),
         ({"phase": "drift", "plan": {"drift": []}}, "None was found."),
         ({"phase": "drift"}, "Drift is not recorded."),
         ({"result": {"errors": ["Quota exceeded"]}}, "Errors 1 Quota exceeded"),
@@ -121,10 +124,12 @@ def test_policy_failures_come_first_with_where_each_came_from(ci, viewer):
     ci.record(phase="plan", plan=used, policy_results=[{"engine": "opa", "outcome": "pass", "count": 3}], **code)
     apply = ci.record(plan=used, policy_results=[{"engine": "trivy", "outcome": "pass", "count": 0}], **code)
     ci.attach(plan_hash=sha("used"), policy_results=[failure()])
-    assert [row.partition(" claimed entry ")[0] for row in viewer.open_run(apply).rows("policies")] == [
+    assert [
+        row.partition(" reported by a pipeline (log entry ")[0] for row in viewer.open_run(apply).rows("policies")
+    ] == [
         "fail no-public-ip aws_subnet.app conftest an attachment",
         "evaluated nothing No policy was evaluated. That is not a pass. trivy this run",
-        "warn lent checkov lent by an earlier plan",
+        "warn lent checkov an earlier plan",
         "pass 3 unnamed results opa its plan",
     ]
 
@@ -153,7 +158,7 @@ def test_superseded_ending_stays_visible(ci, viewer):
     run = ci.record(key="k", finished_at="2026-03-02T11:00:00Z")
     first, second = viewer.open_run(run).rows("entries")
     assert "This run, failed superseded" in first
-    assert "This run, succeeded ci claimed" in second
+    assert "This run, succeeded ci reported by a pipeline" in second
 
 
 def test_receipt_verifies_and_is_given_only_for_the_entries_behind_the_run(ci, viewer):

@@ -113,7 +113,7 @@ def test_checks_go_quiet_by_the_rules_or_by_their_own_rhythm(past, ledger, viewe
         "hourly dev 5 hours ago Its checks used to be at most 60 minutes apart",
     ]
     assert page.part("never").endswith("is not known failing prod The rules ask for a check every 1 day")
-    assert "gone quiet" in viewer.open("/stacks", q="hourly").rows()[0]
+    assert "check overdue" in viewer.open("/stacks", q="hourly").rows()[0]
 
 
 def test_a_resource_says_who_last_changed_each_attribute(past, viewer):

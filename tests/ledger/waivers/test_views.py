@@ -102,7 +102,7 @@ def test_a_suppression_is_marked_as_code_and_cannot_be_revoked(ci, admin):
 def test_a_recorded_waiver_is_a_claim_and_covers_nothing_without_an_expiry(ci, viewer):
     ci.record(waivers=[waiver(expires_at=None)])
     [row] = viewer.open("/waivers").rows()
-    assert ("carol claimed in a record" in row, "Covers nothing: it has no expiry" in row) == (True, True)
+    assert ("carol reported by a pipeline" in row, "Covers nothing: it has no expiry" in row) == (True, True)
 
 
 def test_the_register_is_searched_by_words_in_a_fixed_number_of_queries(admin):

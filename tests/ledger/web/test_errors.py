@@ -37,7 +37,7 @@ def test_unknown_host_is_told_the_setting_that_admits_it(client):
 def test_database_outage_is_never_a_500(viewer, path, status):
     with connection.execute_wrapper(raising(OperationalError("the server is shutting down"))):
         shown = viewer.open(path)
-    assert (shown.status, "storage is busy or away" in shown.text) == (status, status == 503)
+    assert (shown.status, "storage is busy or unavailable" in shown.text) == (status, status == 503)
 
 
 def test_bug_gets_a_page_that_gives_nothing_away(viewer, monkeypatch):
