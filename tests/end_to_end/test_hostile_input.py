@@ -17,7 +17,7 @@ import pytest
 
 from infraledger.records import limits
 from tests.support.records import change, run, sha
-from tests.support.server import TIMEOUT, Server
+from tests.support.server import TIMEOUT, Server, wait_until
 
 MIB = 1 << 20
 FULL = limits.REQUEST_BYTES - 1000
@@ -54,7 +54,6 @@ BODIES = {
     "50,000 changes in 30 MiB": (largest_plan, 201),
     "32 MiB of ASCII and an emoji": (lambda: record(intent="😀" + "a " * (FULL // 2 - 200)), 201),
 }
-LARGEST_RECORDS = ("50,000 changes in 30 MiB", "32 MiB of ASCII and an emoji")
 
 
 def post(server, path, body, headers):
@@ -72,7 +71,13 @@ def take_peak_mib(server):
         with suppress(OSError, TypeError):  # it has just ended
             peaks.append(int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]))
             Path(f"/proc/{process.pid}/clear_refs").write_text("5")
+    print([p >> 10 for p in peaks])
     return max(peaks) >> 10
+
+
+def is_projected(server):
+    with server.connection() as database:
+        return database.execute("SELECT 1 FROM log_head JOIN ledger_projectionversion USING (size)").fetchone()
 
 
 def connect(server, sent):
@@ -151,10 +156,11 @@ def test_each_process_stays_within_its_memory_limit(one_worker, name):
             assert server.request("/api/v1/whoami", headers=server.bearer).status == 200
             waits.append(time.monotonic() - asked)
             time.sleep(0.05)
+    wait_until(lambda: is_projected(server), "the projections to catch up")
     statuses, peak = [future.result() for future in answers], take_peak_mib(server)
     print(
         f"\n{name}: {statuses} in {time.monotonic() - began:.1f} s; others waited up to {max(waits):.1f} s; {peak} MiB"
     )
     assert expected in statuses[:2]
     assert max(statuses) < 500
-    assert peak < (1024 if name in LARGEST_RECORDS else 512)
+    assert peak < 512
