@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 _GUARD = ("/bin/sh", "-c", "trap '' INT TERM HUP; read -r line; kill -s KILL 0")
 _SHUTDOWN_TIMEOUT = 22  # a little more than gunicorn gives its requests
 _MAX_BACKOFF = 30
+# By default glibc keeps freed blocks of up to 32 MiB, so the copies of one large record would add to those of the next.
+_MALLOC_SETTINGS = {"MALLOC_MMAP_THRESHOLD_": str(4 << 20), "MALLOC_TRIM_THRESHOLD_": str(8 << 20)}
 _CELERY = ("celery", "--quiet", "--skip-checks", "--app=infraledger_server.celery")
 
 
@@ -73,6 +75,7 @@ class ChildProcess:
         self._guard = subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0)
         self._process = subprocess.Popen(
             self._command,
+            env={**_MALLOC_SETTINGS, **os.environ},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             pass_fds=self._pass_fds,

@@ -24,6 +24,7 @@ _ENCODER = json.JSONEncoder(default=lru_cache(maxsize=1024)(str), check_circular
 _RETURNING = "RETURNING 1"
 # More than this is sent in several statements, since the driver holds a few copies of each.
 _MAX_STATEMENT_ROWS, _MAX_STATEMENT_BYTES = 5000, 4 << 20
+_MAX_BUFFER_BYTES = 8 << 20
 
 
 class TableRow(NamedTuple):
@@ -74,6 +75,7 @@ def _execute_together(steps: Sequence[Statement]) -> int:
     """Returns the number of rows that they return."""
     if not steps:
         return 0
+    reconnect_if_large(len(steps[-1].parameter))
     expressions = ", ".join(f"step{number} AS ({step.sql})" for number, step in enumerate(steps))
     returning = (number for number, step in enumerate(steps) if step.sql.endswith(_RETURNING))
     count = " + ".join(f"(SELECT count(*) FROM step{number})" for number in returning) or "0"
@@ -120,6 +122,15 @@ def fetch(sql: str, *parameters: Any) -> list[tuple[Any, ...]]:
     with binding_cursor() as cursor:
         cursor.execute(sql, parameters)
         return cursor.fetchall()
+
+
+def reconnect_if_large(size: int) -> None:
+    """After sending or receiving that many bytes, since the driver never shrinks a connection's buffers.
+
+    Django closes the connection when the request or the job ends.
+    """
+    if size > _MAX_BUFFER_BYTES:
+        connection.close_at = 0
 
 
 def binding_cursor() -> CursorWrapper:

@@ -3,7 +3,7 @@
 import logging
 import threading
 
-from django.db import connection
+from django.db import close_old_connections, connection
 
 from ledger.integrity.actions import record_upgrade
 from ledger.integrity.rebuild import RebuildSteps
@@ -29,6 +29,7 @@ def _run() -> None:
     while not stopping.wait(pause):
         try:
             pause = work(steps)
+            close_old_connections()
         except OUTAGE_ERRORS as error:
             record_outage(error)
             connection.close()

@@ -10,7 +10,7 @@ from infraledger.protocol import VerificationError
 from infraledger.protocol.envelopes import Envelope
 from infraledger.records.entries import Entry, read_entry, read_replacement
 from infraledger.records.fields import Record
-from ledger.db.bulk import binding_cursor
+from ledger.db.bulk import binding_cursor, reconnect_if_large
 from ledger.db.columns import array_literal
 from ledger.log.errors import LogCorruptError
 
@@ -76,7 +76,9 @@ def _fetch_entries(sql: str, parameters: Sequence[Any] | dict[str, int]) -> list
     with binding_cursor() as cursor:
         cursor.cursor.format = Format.BINARY
         cursor.execute(sql, parameters)
-        return [StoredEntry(*row) for row in cursor.fetchall()]
+        entries = [StoredEntry(*row) for row in cursor.fetchall()]
+    reconnect_if_large(max((len(entry.body) for entry in entries), default=0))
+    return entries
 
 
 def page_of_log(start: int, count: int, max_bytes: int = _PAGE_BYTES) -> list[StoredEntry]:

@@ -7,7 +7,7 @@ from datetime import datetime
 from django.db import connection
 
 from infraledger.protocol.tree import HASH_BYTES, Frontier
-from ledger.db.bulk import binding_cursor, fetch
+from ledger.db.bulk import binding_cursor, fetch, reconnect_if_large
 from ledger.log.clock import ClockSample, time_override
 from ledger.log.entries import StoredEntry
 from ledger.log.models import LogHead
@@ -84,6 +84,7 @@ def write_entries(head: Head, entries: Sequence[StoredEntry], index_columns: Seq
     new_head = head.frontier.size, b"".join(head.frontier.hashes), head.now
     with binding_cursor() as cursor:
         cursor.execute(_WRITE_ENTRIES, [*map(list, columns), *index_columns, *new_head])
+    reconnect_if_large(sum(len(entry.body) for entry in entries))
 
 
 def _frontier(size: int, joined: bytes | memoryview) -> Frontier:

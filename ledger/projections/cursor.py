@@ -90,7 +90,9 @@ def project_batch(state: ProjectionState, *, skip_errors: bool = False) -> None:
         if skip_errors:
             _project_what_can_be(batch, is_rebuilding)
         else:
-            update_projections(cached.store.read(batch), cached.store, rewrite=is_rebuilding)
+            entries = cached.store.read(batch)
+            del batch  # a body can take 32 MiB
+            update_projections(entries, cached.store, rewrite=is_rebuilding)
         ProjectionState.objects.update(size=end)
     state.size = end
 

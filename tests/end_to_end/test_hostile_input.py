@@ -71,7 +71,6 @@ def take_peak_mib(server):
         with suppress(OSError, TypeError):  # it has just ended
             peaks.append(int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]))
             Path(f"/proc/{process.pid}/clear_refs").write_text("5")
-    print([p >> 10 for p in peaks])
     return max(peaks) >> 10
 
 
