@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import product
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from infraledger.engine.entry_store import MICROSECOND, UNTRACKED, EntryStore, Window
@@ -275,21 +276,20 @@ def _build_run(store: EntryStore, run_id: str, subject_entries: Sequence[Entry[R
 
 def load_runs(store: EntryStore, entries: Iterable[Entry[Record]]) -> list[MergedRun]:
     """The merged runs that these entries belong to, in the order in which they began."""
-    runs = of_kind(Run, entries)
+    runs, cached = of_kind(Run, entries), store.run_cache or ()
     ids = {entry.subject for entry in runs}
-    if new := [entry for entry in runs if entry.subject not in (store.run_cache or ())]:
-        # Prefetch in one query.
+    if not all(map(cached.__contains__, ids)):  # prefetch in one query
+        new = (entry for entry in runs if entry.subject not in cached)
         store.find(
             *(key for entry in new for key in (subject_key(entry.subject), *gate_keys(entry.record))), window=UNTRACKED
         )
-    known = filter(None, (load_run(store, run_id) for run_id in ids))
-    return sorted(known, key=lambda run: run.sort_key)
+    return sorted(filter(None, [load_run(store, run_id) for run_id in ids]), key=attrgetter("sort_key"))
 
 
 def find_other_runs(store: EntryStore, run: MergedRun, keys: Iterable[IndexKey], *windows: Window) -> list[MergedRun]:
     keys = list(keys)
-    found = (entry for window in windows for entry in store.find(*keys, window=window))
-    return load_runs(store, (entry for entry in found if entry.subject != run.id))
+    found = [entry for window in windows for entry in store.find(*keys, window=window) if entry.subject != run.id]
+    return load_runs(store, found) if found else []
 
 
 def find_neighbouring_runs(
@@ -303,9 +303,11 @@ def find_neighbouring_runs(
     entries: list[Entry[Run]] = []
     for key, window in product(keys, windows):
         found = of_kind(Run, store.find(key, window=window))
-        times = [entry.envelope.occurred_at for entry in found]
-        edge = (max if window.keep_oldest else min)(times) if len(found) == window.limit else None
-        entries += [entry for entry, at in zip(found, times) if at != edge or not entry.record.stated_time]
+        if len(found) == window.limit:
+            times = [entry.envelope.occurred_at for entry in found]
+            edge = (max if window.keep_oldest else min)(times)
+            found = [entry for entry, at in zip(found, times) if at != edge or not entry.record.stated_time]
+        entries += found
     return load_runs(store, (entry for entry in entries if entry.subject != run.id))
 
 

@@ -208,7 +208,7 @@ def _parse_body(envelope: Envelope, body: bytes, redacted_by: int | None) -> Ent
 
 
 def of_kind(kind: type[R], entries: Iterable[Entry[Record]]) -> list[Entry[R]]:
-    return [cast("Entry[R]", entry) for entry in entries if isinstance(entry.record, kind)]
+    return cast("list[Entry[R]]", [entry for entry in entries if isinstance(entry.record, kind)])
 
 
 class Replacements:

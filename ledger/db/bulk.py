@@ -8,7 +8,6 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
-from itertools import chain
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ import psycopg
 from django.db import connection
 from django.db.backends.utils import CursorWrapper
 from django.db.models import Model
+from psycopg.pq import Format
 
 from ledger.db.columns import storable
 
@@ -39,11 +39,20 @@ class Statement(NamedTuple):
 
 def storable_row(table: type[Model], /, **values: object) -> TableRow:
     """Replaces the characters that PostgreSQL rejects in text, such as NUL."""
-    return raw_row(table, **{name: _storable_value(value) for name, value in values.items()})
+    for name, value in values.items():
+        if isinstance(value, str):
+            values[name] = storable(value)
+        elif value and type(value) is list:
+            values[name] = [storable(item) if isinstance(item, str) else item for item in value]
+    return _checked_row(table, values)
 
 
 def raw_row(table: type[Model], /, **values: object) -> TableRow:
     """For values that are known to be storable."""
+    return _checked_row(table, values)
+
+
+def _checked_row(table: type[Model], values: dict[str, object]) -> TableRow:
     if values.keys() != _columns(table):
         raise TypeError(f"{table.__name__} lacks, or has no, {sorted(values.keys() ^ _columns(table))}.")
     return TableRow(table, values)
@@ -56,18 +65,13 @@ def bulk_upsert(
 
     `statements` are other INSERTs to run in the same round trip. Returns the number of rows that those wrote.
     """
-    steps = chain(
-        (Statement(f"{sql} {_RETURNING}", parameter) for sql, parameter in statements),
-        (Statement(_insert_sql(table), _to_json(rows)) for table, rows in _by_table(insert)),
-        (Statement(_upsert_sql(table), _to_json(rows)) for table, rows in _by_table(upsert)),
-    )
-    written = 0
-    waiting: list[Statement] = []
-    for step in steps:
-        waiting.append(step)
-        if sum(len(parameter) for _, parameter in waiting) > _MAX_STATEMENT_BYTES:
-            written += _execute_together(waiting)
-            waiting = []
+    waiting, written = [Statement(f"{sql} {_RETURNING}", parameter) for sql, parameter in statements], 0
+    for make_sql, given in ((_insert_sql, insert), (_upsert_sql, upsert)):
+        for table, rows in _by_table(given):
+            waiting.append(Statement(make_sql(table), _to_json(rows)))
+            if sum(len(step.parameter) for step in waiting) > _MAX_STATEMENT_BYTES:
+                written += _execute_together(waiting)
+                waiting = []
     return written + _execute_together(waiting)
 
 
@@ -134,16 +138,14 @@ def reconnect_if_large(size: int) -> None:
 
 
 def binding_cursor() -> CursorWrapper:
-    """Binds parameters on the server. Django's cursor escapes them into the SQL, which copies each several times."""
+    """Binds parameters on the server. Django's cursor escapes them into the SQL, which copies each several times.
+
+    Results come in binary. As text, bytes take twice the space, and Django parses times in Python.
+    """
     wrapper = connection.cursor()
     wrapper.cursor = psycopg.Cursor(connection.connection)
+    wrapper.cursor.format = Format.BINARY
     return wrapper
-
-
-def _storable_value(value: object) -> object:
-    if isinstance(value, str):
-        return storable(value)
-    return [storable(item) if isinstance(item, str) else item for item in value] if type(value) is list else value
 
 
 def _by_table(rows: Iterable[TableRow]) -> list[tuple[type[Model], Sequence[TableRow]]]:

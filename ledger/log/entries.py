@@ -4,8 +4,6 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from psycopg.pq import Format
-
 from infraledger.protocol import VerificationError
 from infraledger.protocol.envelopes import Envelope
 from infraledger.records.entries import Entry, read_entry, read_replacement
@@ -72,9 +70,7 @@ def entries_among(indexes: Sequence[int], max_bytes: int) -> list[StoredEntry]:
 
 
 def _fetch_entries(sql: str, parameters: Sequence[Any] | dict[str, int]) -> list[StoredEntry]:
-    """In binary. As text a body is twice as long, and the driver holds three copies of that."""
     with binding_cursor() as cursor:
-        cursor.cursor.format = Format.BINARY
         cursor.execute(sql, parameters)
         entries = [StoredEntry(*row) for row in cursor.fetchall()]
     reconnect_if_large(max((len(entry.body) for entry in entries), default=0))

@@ -8,6 +8,7 @@ from django.db import connection
 from infraledger.engine.index_keys import IndexKey, index_keys_of
 from infraledger.records.entries import Entry
 from infraledger.records.fields import Record
+from ledger.db.bulk import fetch
 from ledger.db.columns import array_literal, hash64
 from ledger.projections.entry_store import IndexRow
 
@@ -36,9 +37,7 @@ def rows_of(entry: Entry[Record]) -> list[IndexRow]:
 def differences(by_entry: Mapping[int, Iterable[IndexRow]]) -> tuple[set[IndexRow], set[IndexRow]]:
     """The rows that these entries lack, and the rows that they should not have."""
     expected = {row for rows in by_entry.values() for row in rows}
-    with connection.cursor() as cursor:
-        cursor.execute(_STORED, [array_literal(by_entry)])
-        stored = set(cursor.fetchall())
+    stored = set(fetch(_STORED, array_literal(by_entry)))
     return expected - stored, stored - expected
 
 

@@ -87,8 +87,9 @@ class RunSubject(SubjectType):
             RunResource.objects.filter(run__in=stale_keys).delete()
         return WritePlan(resource_rows, jobs, new_ids)
 
-    def began_before(self, store: DatabaseEntryStore, indexes: Mapping[str, int]) -> list[str]:
-        return [run.id for run in store.runs(indexes) if run.entries[0].index < indexes[run.id]]
+    def began_before(self, store: DatabaseEntryStore, indexes: Mapping[str, int]) -> set[str]:
+        entries = of_kind(Run, store.find(*map(subject_key, indexes)))
+        return {entry.subject for entry in entries if entry.index < indexes[entry.subject]}
 
     def untracked_readers(self, store: DatabaseEntryStore, entries: Sequence[Entry[Record]]) -> Iterator[str]:
         conditions = [
@@ -133,7 +134,10 @@ def _history_rows(
     assessment: Assessment, activities: Mapping[str, ResourceActivity], notes: Notes, rollback_of: str | None
 ) -> Iterator[TableRow]:
     first_index, history = assessment.run.entries[0].index, history_row(assessment, notes)
-    terms = [_term_row(text) for text in search_terms(assessment, history)]
+    terms = [
+        (_cached_term_row if len(text) < _MAX_CACHED_TERM_LENGTH else _term_row)(text)
+        for text in search_terms(assessment, history)
+    ]
     identifier_ids = map(identifier_term_id, run_identifiers(assessment.evidence))
     yield storable_row(
         RunRow,
@@ -163,15 +167,11 @@ def _resource_rows(first_index: int, activities: Mapping[str, ResourceActivity])
 
 
 def _term_row(text: str) -> TableRow:
-    if len(text) < _MAX_CACHED_TERM_LENGTH:
-        return _cached_term_row(text)
     return raw_row(SearchTerm, id=hash64(text), text=text)
 
 
-@lru_cache(maxsize=8192)
-def _cached_term_row(text: str) -> TableRow:
-    """Runs share most of their terms, and `bulk_upsert` sends the same row object only once."""
-    return raw_row(SearchTerm, id=hash64(text), text=text)
+# Runs share most of their terms, and `bulk_upsert` sends the same row object only once.
+_cached_term_row = lru_cache(maxsize=8192)(_term_row)
 
 
 def _context_columns(evidence: Evidence) -> dict[str, object]:
