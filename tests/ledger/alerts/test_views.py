@@ -28,7 +28,7 @@ def test_each_change_is_an_entry(admin, ops, receiver):
     path = f"{ALERTS}/channels/{ops.channel.id}"
     admin.submit(ALERTS, name="Prod", on="drift", query="env:prod", channel=ops.channel.id, gather="2m")
     assert admin.open(ALERTS).rows("rules") == [
-        "Prod New drift is foundenv:prod opsgrouped, after 120 seconds with no new alert Revoke"
+        "Prod New drift is foundenv:prod opsgrouped for 120 seconds Revoke"
     ]
     admin.submit(path, address=receiver.url)
     assert "whsec_" in admin.submit(f"{path}/secret").html

@@ -16,7 +16,7 @@ def three_runs(ci, monkeypatch):
 
 def test_one_target_among_the_newest_runs_is_not_taken_for_the_only_one(viewer):
     page = viewer.open("/resources", address=APP)
-    assert "2+ runs in at least 1 target" in page.text
+    assert "2+ runs in at least 1 stack and environment" in page.text
     assert ["network in dev" in row for row in page.rows("history")] == [False, False, True]
     assert "authorship" not in page.response.context
 
