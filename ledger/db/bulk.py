@@ -125,7 +125,8 @@ def fetch(sql: str, *parameters: Any) -> list[tuple[Any, ...]]:
     """For a short query that most requests make. Where statements are prepared, it is planned only once."""
     with binding_cursor() as cursor:
         cursor.execute(sql, parameters)
-        return cursor.fetchall()
+        rows: list[tuple[Any, ...]] = cursor.fetchall()
+        return rows
 
 
 def reconnect_if_large(size: int) -> None:

@@ -59,7 +59,8 @@ class TrackingEntryStore:
         return self.untracked.find(*keys, window=window)
 
     def positions(self, key: IndexKey, window: Window) -> Sequence[Position]:
-        self._position_reads.append((key, window))
+        if key not in self._entry_reads.get(window, ()):
+            self._position_reads.append((key, window))
         return self.untracked.positions(key, window)
 
     def dependency_rows(self) -> list[TableRow]:

@@ -4,6 +4,7 @@ import pytest
 
 from bench.workload import RULES, runs_of_one_commit
 from ledger.integrity.check import check_integrity
+from ledger.integrity.rebuild import rebuild
 from ledger.projections.models import AssessmentDependency
 from ledger.runs import projection
 from tests.support.memory_ledger import edit, planned, saved
@@ -78,6 +79,10 @@ def test_runs_at_one_commit_are_assessed_once_and_add_one_dependency_for_each_ea
     assert sorted(assessed) == sorted(ids)
     earlier, later = (AssessmentDependency.objects.filter(owner=ids[at]).count() for at in (29, 39))
     assert later - earlier == 5
+    for replay in (check_integrity, rebuild):
+        assessed.clear()
+        replay()
+        assert sorted(assessed) == sorted(ids)
 
 
 def test_stacks_at_one_commit_do_not_depend_on_each_other(ledger, ci, assessed):
