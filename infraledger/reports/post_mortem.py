@@ -32,6 +32,7 @@ class PostMortem:
     zone: tzinfo
     address: str  # the ledger's public URL
     values: Mapping[str, Sequence[ValueChange]]  # of the causes' `listed_changes`, by id
+    missing_values: Mapping[str, str]  # a sentence for each cause that had values which are not in `values`
 
     def markdown(self) -> str:
         report, title = self.report, text(self.report.incident.title)
@@ -91,6 +92,8 @@ class PostMortem:
         ]
         if lines := list(_diff(assessment, self.values[row.id])):
             yield code_block(lines, "diff")
+        if row.id in self.missing_values:
+            yield [self.missing_values[row.id]]
 
     def _outside_cause(self, change: InvolvedOutsideChange) -> Iterator[list[str]]:
         yield [f"### {text(change.what)}"]

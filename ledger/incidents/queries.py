@@ -116,7 +116,8 @@ def post_mortem_markdown(reader: Principal, report: IncidentReport, zone: tzinfo
     addresses = {change.address for cause in causes.values() for change in listed_changes(cause)}
     found = values_of_resources(reader, list(map(UUID, causes)), addresses)
     values = {str(run): of_run.changes for run, of_run in found.items()}
-    return PostMortem(report, causes, zone, address.rstrip("/"), values).markdown()
+    missing = {str(run): of_run.why_missing for run, of_run in found.items() if of_run.why_missing}
+    return PostMortem(report, causes, zone, address.rstrip("/"), values, missing).markdown()
 
 
 def causes_with_diffs(reader: Principal, report: IncidentReport) -> list[tuple[InvolvedRun, RunDiffs]]:

@@ -54,6 +54,16 @@ class Values:
     def cut(self) -> bool:
         return bool(self.entry and self.entry.record.cut)
 
+    @property
+    def why_missing(self) -> str:
+        """Empty if all are here, or none was ever recorded."""
+        reasons = {
+            ValuesState.PURGED: "Its values were purged by an admin.",
+            ValuesState.EXPIRED: "Its values expired, and were deleted.",
+            ValuesState.ALTERED: "Its stored values do not match the hash in the log, so none is shown.",
+        }
+        return reasons.get(self.state, "Some of its values were too large to send." if self.cut else "")
+
 
 def values_of_run(reader: Principal, run_id: str, record: Run) -> Values:
     """The run's own values, or else the first that were sent with the same plan. `run_id` may be any id, for a plan."""

@@ -120,6 +120,14 @@ def test_with_the_whole_history_no_window_is_accepted():
     assert "is missing" in failures(forged)[0]
 
 
+def test_a_bundle_whose_query_names_a_value_does_not_verify():
+    log, period = history(2)
+    bundle = log.bundle(**period)
+    parameters = json.loads(bundle["parameters.json"]) | {"query": "value:0.0.0.0/0"}
+    [failure] = failures(relisted(bundle | {"parameters.json": json.dumps(parameters).encode()}, Key()))
+    assert "a bundle holds no values" in failure
+
+
 @pytest.mark.parametrize(
     "text", [b"", b"[]", b'{"extended_to": [-1]}', b'{"extended_to": [9999]}', b'{"extended_to": 1}']
 )

@@ -11,7 +11,7 @@ from ledger.values.expiry import expire_values
 from ledger.values.models import ResourceValues
 from tests.support.pages import MARKUP, path_of, queries_for
 from tests.support.records import change, plan, pull_request, sha
-from tests.support.values import OPENED, VALUES_ON, record_with_values, send_values
+from tests.support.values import OPENED, VALUES_ON, purge, record_with_values, send_values
 
 SHOWN = "ingress[0].cidr_blocks: 10.0.0.0/8 → 0.0.0.0/0"
 GROUP = change(OPENED.address, attributes=["ingress"])
@@ -35,7 +35,7 @@ def test_the_approval_page_says_how_to_turn_values_on(ci, viewer):
     assert "set record_values = true for dev" in viewer.open(f"/plans/{planned['id']}").part("changes")
 
 
-def test_an_apply_shows_the_values_of_its_plan_everywhere(ci, admin):
+def test_an_apply_shows_the_values_of_its_plan_everywhere(ledger, ci, admin):
     record_with_values(ci, [OPENED], phase="plan", plan=plan("plan", GROUP))
     applied = ci.record(plan=plan("plan", GROUP))
     incident = path_of(admin.submit("/incidents/new", title="Scanned", environment="prod", stack="network"))
@@ -45,6 +45,10 @@ def test_an_apply_shows_the_values_of_its_plan_everywhere(ci, admin):
     assert SHOWN in admin.open(incident).part("causes")
     assert f"```diff\n# update {OPENED.address}\n~ {SHOWN}\n" in admin.open(f"{incident}/export").html
     assert admin.open("/resources", address=OPENED.address).part("history").count(SHOWN) == 2
+    assert "Its values" not in admin.open(f"{incident}/export").html
+
+    purge(ledger.person("pat", "admin"), applied)
+    assert "Its values were purged by an admin." in admin.open(f"{incident}/export").html
 
 
 def test_drift_is_shown_apart_from_the_plan_that_would_undo_it(ci, viewer, auditor):
