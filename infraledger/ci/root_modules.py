@@ -69,7 +69,7 @@ def find_root_modules(tree: WorkingTree) -> list[RootModule]:
     roots += [
         RootModule(module, module)
         for module in modules - units - used_by_units
-        if _has_backend(tree.top / module) or not (module in called or _is_in_a_library(module))
+        if _has_backend(tree.top / module) or not (module in called or is_in_a_library(module))
     ]
     return sorted(roots, key=lambda root: root.directory)
 
@@ -113,7 +113,7 @@ def _called_by_module(tree: WorkingTree, module: str) -> Iterator[str | None]:
     """Its own tests and examples call a root module too."""
     folder = tree.top / module
     called = module_references(folder, folder).modules
-    is_example = _is_in_a_library(module)
+    is_example = is_in_a_library(module)
     return (tree.name_of(path.resolve()) for path in called if not (is_example and path in folder.parents))
 
 
@@ -131,5 +131,5 @@ def _has_backend(folder: Path) -> bool:
     )
 
 
-def _is_in_a_library(directory: str) -> bool:
+def is_in_a_library(directory: str) -> bool:
     return any(_LIBRARY_FOLDER.fullmatch(part) for part in directory.split("/"))

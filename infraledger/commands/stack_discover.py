@@ -39,6 +39,7 @@ from infraledger.runner.target_discovery import (
     DiscoveryOptions,
     changed_targets,
     discover_targets,
+    removed_targets,
 )
 
 _NO_COMMIT = re.compile(r"0{40}|0{64}")  # what a forge gives as the previous tip of a new branch
@@ -80,8 +81,12 @@ def discover(flags: Namespace) -> int:
         warn(f"These root modules fit no --layout, and are left out: {join_names(found.unmatched)}.")
     if not found.targets:  # an empty matrix would pass for a change that affects nothing
         raise BadInputError(f"No root module or Terragrunt unit in {folder} gives a target. Check the flags.")
-    selected = _changed_since(flags.changed_since, tree, found.targets, options, origin)
-    records = _expected(flags, tree, origin, found.targets, selected) if flags.expect else []
+    changed = _changed_since(flags.changed_since, tree, origin)
+    selected = found.targets if changed is None else changed_targets(tree, found.targets, changed, options.sources)
+    if removed := removed_targets(tree, found.targets, changed or (), options):
+        names = join_names(f"{target.stack} in {target.environment}" for target in removed)
+        warn(f"The code of {names} is deleted. That destroys nothing, and there is nothing left to plan.")
+    records = _expected(flags, tree, origin, found.targets, selected, removed) if flags.expect else []
     rows = [(target.stack, target.environment or "-", target.root.directory) for target in selected]
     table = format_table([("STACK", "ENVIRONMENT", "DIRECTORY")], rows) if rows else ()
     print_result({"include": list(map(_matrix_row, selected))}, table, is_json=flags.json)
@@ -114,17 +119,15 @@ def _options(flags: Namespace, folder: Path) -> DiscoveryOptions:
     )
 
 
-def _changed_since(
-    ref: str | None, tree: WorkingTree, targets: list[DiscoveredTarget], options: DiscoveryOptions, origin: RunOrigin
-) -> list[DiscoveredTarget]:
+def _changed_since(ref: str | None, tree: WorkingTree, origin: RunOrigin) -> set[str] | None:
+    """The changed files. None if there is nothing to compare with."""
     if not ref or _NO_COMMIT.fullmatch(ref):
-        return targets
+        return None
     forge, is_push = detect_forge(os.environ), bool(origin.pipeline and origin.pipeline.trigger is Trigger.PUSH)
     try:
-        changed = changed_files(tree, ref, forge.git_headers if forge else {}, is_push=is_push)
+        return changed_files(tree, ref, forge.git_headers if forge else {}, is_push=is_push)
     except GitError as error:
         raise BadInputError(f"--changed-since {quoted(ref)} cannot be compared: {error}.") from None
-    return changed_targets(tree, targets, changed, options.sources)
 
 
 def _matrix_row(target: DiscoveredTarget) -> JsonObject:
@@ -144,6 +147,7 @@ def _expected(
     origin: RunOrigin,
     targets: Sequence[DiscoveredTarget],
     selected: Sequence[DiscoveredTarget],
+    removed: Sequence[DiscoveredTarget],
 ) -> list[ExpectedTargets]:
     if unnamed := [target.root.directory for target in targets if not target.environment]:
         raise BadInputError(
@@ -152,7 +156,8 @@ def _expected(
     if not (repository := repository_name(origin.repository or "")):
         raise BadInputError("--expect needs the repository's name, and the checkout has no remote.")
     if request := next((request for request in origin.pull_requests if not request.merged_at), None):
-        return [ExpectedTargets(repository, _listed(selected), request.head_commit or origin.commit, request.number)]
+        head = request.head_commit or origin.commit
+        return [ExpectedTargets(repository, _listed(selected), head, request.number, removed=_listed(removed))]
     if origin.ref not in _default_branches(tree):
         where = quoted(origin.ref) if origin.ref else "this commit"
         warn(f"Nothing is expected: {where} is neither the default branch nor in a pull request's job.")

@@ -5,7 +5,9 @@ from __future__ import annotations
 from datetime import datetime, timedelta
 
 from infraledger.engine.entry_store import MAX_TIME, EntryStore, Window
-from infraledger.engine.index_keys import Target, expected_targets_key, subject_key
+from infraledger.engine.index_keys import RunTimeline, Target, expected_targets_key, subject_key, timeline_key
+from infraledger.engine.plan_matching import same_commit
+from infraledger.engine.stacks import find_retirement
 from infraledger.records.entries import Entry, SenderContext, of_kind
 from infraledger.records.expected_targets import ExpectedTargets
 from infraledger.records.ids import content_id
@@ -21,12 +23,27 @@ def expected_for_commit(
 
     None if no pipeline has said. Lists add up, so that no job can take away a target that another expects.
     """
-    lists = [
+    lists = _lists_of_commit(store, repository, commit, pull_request)
+    return frozenset(Target.of(target) for record in lists for target in record.targets) if lists else None
+
+
+def removed_by_commit(store: EntryStore, repository: str, commit: str, pull_request: int) -> list[Target]:
+    """The targets whose code a pull request's head deletes, if they have been applied and are not retired."""
+    lists = _lists_of_commit(store, repository, commit, pull_request)
+    return [
+        target
+        for target in sorted({Target.of(target) for record in lists for target in record.removed})
+        if store.find(timeline_key(target, RunTimeline.WRITES), window=Window(limit=1))
+        and not find_retirement(store, target)
+    ]
+
+
+def _lists_of_commit(store: EntryStore, repository: str, commit: str, number: int | None) -> list[ExpectedTargets]:
+    return [
         entry.record
         for entry in of_kind(ExpectedTargets, store.find(expected_targets_key(repository, commit)))
-        if entry.record.pull_request == pull_request and _is_same_commit(entry.record.commit or "", commit)
+        if entry.record.pull_request == number and same_commit(entry.record.commit, commit)
     ]
-    return frozenset(Target.of(target) for record in lists for target in record.targets) if lists else None
 
 
 def expected_targets_id(record: ExpectedTargets, sender: SenderContext) -> str:
@@ -40,7 +57,3 @@ def expected_targets_id(record: ExpectedTargets, sender: SenderContext) -> str:
 def latest_list(store: EntryStore, subject: str, until: datetime = MAX_TIME) -> Entry[ExpectedTargets] | None:
     found = of_kind(ExpectedTargets, store.find(subject_key(subject), window=Window(until=until, limit=1)))
     return found[0] if found else None
-
-
-def _is_same_commit(one: str, other: str) -> bool:
-    return one.startswith(other) or other.startswith(one)

@@ -33,6 +33,9 @@ class ExpectedTargets(Record):
     pull_request: int | None = optional(WHOLE_NUMBER, "The open pull request whose head is `commit`.")
     group: str | None = optional(TEXT, "Without `commit`: it replaces only the earlier list of the same group.")
     committed_at: datetime | None = optional(TIME, "Without `commit`: of the code searched. The latest list stands.")
+    removed: tuple[ExpectedTarget, ...] = optional(
+        ListOf(ExpectedTarget, MAX_EXPECTED_TARGETS), "With `pull_request`: those whose code it deletes.", default=()
+    )
     unknown: Mapping[str, Json] = unknown_fields()
 
     def validation_errors(self) -> Iterator[tuple[str, str]]:

@@ -36,12 +36,13 @@ class Readiness(Enum):
     UNREPORTED = "not planned yet"
     AWAITING_POLICY = "awaiting policy results"
     AWAITING_APPROVAL = "awaiting approval"
+    REMOVED = "deleted from the code"
     READY = "ready"
     APPLIED = "applied"
     UNCHANGED = "unchanged"
 
 
-_PASSING = frozenset({Readiness.READY, Readiness.APPLIED, Readiness.UNCHANGED})
+_PASSING = frozenset({Readiness.REMOVED, Readiness.READY, Readiness.APPLIED, Readiness.UNCHANGED})
 _FAILING = frozenset({Readiness.BLOCKED, Readiness.PLAN_FAILED, Readiness.APPLY_FAILED, Readiness.VIOLATION})
 
 

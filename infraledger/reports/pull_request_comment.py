@@ -67,6 +67,7 @@ class _Comment:
             self._hidden_targets(),
             _section("Blocking", self._blocking()),
             _section("Destroyed or replaced", self._changes(destroying=True)),
+            _section("Deleted from the code", self._removed()),
             _section("Approval still needed", self._findings(_needs_approval)),
             _section("Let through by a waiver or a break-glass", self._findings(lambda finding: finding.excepted)),
             _section("These resources have a history", self._memories()),
@@ -101,6 +102,10 @@ class _Comment:
                 environment = code(target.target.environment)
                 yield f"No rules name the environment {environment}, so the gate cannot open there.", target.target
         yield from self._findings(lambda finding: not finding.excepted and not _needs_approval(finding))
+
+    def _removed(self) -> Iterator[_Item]:
+        line = "Deleting its code destroys nothing. Destroy what it still manages before the merge, and retire it."
+        return ((line, target.target) for target in self._targets if target.state is Readiness.REMOVED)
 
     def _findings(self, is_wanted: Callable[[Finding], bool]) -> Iterator[_Item]:
         """Without the commands, each of which is for one target. That target's page has them."""

@@ -17,8 +17,9 @@ from infraledger.ci.root_modules import (
     dependency_depths,
     find_root_modules,
     generated_units,
+    is_in_a_library,
 )
-from infraledger.ci.source_files import SourceRoot, sources_among
+from infraledger.ci.source_files import MODULE_SUFFIXES, TERRAGRUNT_FILES, SourceRoot, sources_among
 from infraledger.cli.errors import BadInputError
 from infraledger.records import globs
 from infraledger.records.credentials import repository_name
@@ -96,6 +97,35 @@ def changed_targets(
     return list(filter(has_changed, targets)) if changed else []
 
 
+def removed_targets(
+    tree: WorkingTree, targets: Sequence[DiscoveredTarget], changed: Collection[str], options: DiscoveryOptions
+) -> list[DiscoveredTarget]:
+    """Those whose folder or variable file was deleted. A deleted folder may have been a module that others called."""
+    deleted = sorted(set(changed) - tree.tracked)
+    emptied = _folders_with_code(deleted) - _folders_with_code(tree.tracked)
+    roots = {folder: RootModule(folder, folder) for folder in sorted(emptied) if not is_in_a_library(folder)}
+    roots |= {target.root.directory: target.root for target in targets if deleted and options.variable_files}
+    removed = []
+    for root in roots.values():
+        if not _is_searched(tree, root, options) or not (named := _name(tree, root, options)):
+            continue
+        stack, environment = named
+        files = (posixpath.join(root.directory, file.replace(STACK, stack)) for file in options.variable_files)
+        patterns = [_compile(posixpath.normpath(file)) for file in files if ENV in file]
+        matches = (pattern.fullmatch(name) for pattern in patterns for name in deleted if not _is_auto_loaded(name))
+        with_files = sorted({match["env"] for match in matches if match})
+        for name in map(str.lower, [environment] if environment else with_files or options.environments):
+            is_gone = root.directory in emptied or name in map(str.lower, with_files)
+            if is_gone and (not options.environments or name in options.environments):
+                removed.append(DiscoveredTarget(stack, name, root))
+    remaining = {(target.stack, target.environment) for target in targets}  # its folder may only have moved
+    return [target for target in removed if (target.stack, target.environment) not in remaining]
+
+
+def _folders_with_code(files: Collection[str]) -> set[str]:
+    return {posixpath.dirname(name) or "." for name in files if name.endswith((*MODULE_SUFFIXES, *TERRAGRUNT_FILES))}
+
+
 def _names_of(tree: WorkingTree, path: Path) -> Iterator[str]:
     """A link is read through."""
     return filter(None, (tree.name_of(path), tree.name_of(path.resolve())))
@@ -103,15 +133,19 @@ def _names_of(tree: WorkingTree, path: Path) -> Iterator[str]:
 
 def _roots_in_folder(tree: WorkingTree, options: DiscoveryOptions) -> Iterator[RootModule]:
     for root in find_root_modules(tree):
-        path = _path_in_folder(tree, root, options)
-        is_excluded = any(
-            globs.matches(pattern, path) or globs.matches(f"{pattern}/*", path) for pattern in options.excluded
-        )
-        if path.split("/")[0] != ".." and not is_excluded:
+        if _is_searched(tree, root, options):
             try:
                 yield from generated_units(tree, root)
             except UnlistedUnitsError as error:
                 raise BadInputError(f"{error}, so its units cannot be listed. Leave it out with --exclude.") from None
+
+
+def _is_searched(tree: WorkingTree, root: RootModule, options: DiscoveryOptions) -> bool:
+    path = _path_in_folder(tree, root, options)
+    is_excluded = any(
+        globs.matches(pattern, path) or globs.matches(f"{pattern}/*", path) for pattern in options.excluded
+    )
+    return path.split("/")[0] != ".." and not is_excluded
 
 
 def _path_in_folder(tree: WorkingTree, root: RootModule, options: DiscoveryOptions) -> str:
@@ -161,9 +195,12 @@ def _environments(folder: Path, pattern: str) -> Iterator[str]:
     """Those that have a file by this pattern. A file that the tool loads by itself is every environment's."""
     whole = posixpath.normpath(posixpath.join(folder.as_posix(), pattern))
     for name in glob.glob(glob.escape(whole).replace(ENV, "*")):  # noqa: PTH207
-        is_auto_loaded = re.search(r"(?:/terraform|\.auto)\.tfvars(?:\.json)?$", Path(name).as_posix())
-        if (match := _compile(whole).fullmatch(Path(name).as_posix())) and not is_auto_loaded:
+        if (match := _compile(whole).fullmatch(Path(name).as_posix())) and not _is_auto_loaded(match[0]):
             yield match["env"]
+
+
+def _is_auto_loaded(path: str) -> bool:
+    return bool(re.search(r"(?:(?:^|/)terraform|\.auto)\.tfvars(?:\.json)?$", path))
 
 
 def _compile(pattern: str) -> re.Pattern[str]:

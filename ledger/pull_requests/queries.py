@@ -9,7 +9,7 @@ from typing import NamedTuple
 from infraledger.controls.assessment import assess
 from infraledger.engine.base_commits import find_plan_runs
 from infraledger.engine.entry_store import ALL_TIME, Window
-from infraledger.engine.expected_targets import expected_for_commit
+from infraledger.engine.expected_targets import expected_for_commit, removed_by_commit
 from infraledger.engine.index_keys import IndexKey, Target, commit_key, reviews_key, stack_changes_key
 from infraledger.engine.merged_runs import LOOK_BACK_LIMIT, MergedRun, load_runs
 from infraledger.engine.plan_matching import is_at_commit, same_commit
@@ -72,6 +72,9 @@ def check_pull_request(reader: Principal, request: CommentRequest, now: datetime
         checks |= {check.target: check for check in _check_targets(reader, request, batch, now)}
     store = DatabaseEntryStore()
     awaited = expected = expected_for_commit(store, request.repository, request.commit, request.pull_request)
+    for target in removed_by_commit(store, request.repository, request.commit, request.pull_request):
+        if target not in (expected or ()):
+            checks.setdefault(target, TargetCheck(target, Readiness.REMOVED))
     if awaited is None:  # without this, the first stack to be planned after a push would pass the check alone
         earlier = [target for target, _ in applies if target not in checks]
         store.prefetch(stack_changes_key(target.stack) for target in earlier)

@@ -33,6 +33,8 @@ def expect_targets(by: Principal, record: ExpectedTargets) -> AppendedEntry:
         sender.require_scope(target.stack, target.environment)
     if (proven := by.context.proven and by.context.proven.repository) and proven != record.repository:
         raise ForbiddenError(f"This job's token is for {quoted(proven)}, not for {quoted(record.repository)}.")
+    # The comment would otherwise show whether a target outside the scope exists.
+    record = replace(record, removed=tuple(target for target in record.removed if sender.reaches(*Target.of(target))))
     subject = expected_targets_id(record, by.context)
     if record.commit:
         return append([Draft(by, record, subject, phase=str(Phase.PLAN), deduplicate=True)]).entries[0]

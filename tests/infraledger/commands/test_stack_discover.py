@@ -121,6 +121,16 @@ def test_only_targets_whose_sources_changed_are_listed(monorepo):
         assert monorepo.names("--changed-since", "HEAD~1") == expected, files
 
 
+def test_deleted_targets_are_named_but_not_a_moved_one_or_a_module(monorepo):
+    deleted = ("stacks/iam/main.tf", "stacks/iam/prod.tfvars", "stacks/network/staging.tfvars")
+    monorepo.commit(dict.fromkeys([*deleted, "modules/unused/main.tf", "live/staging/db/terragrunt.hcl"]))
+    done = monorepo.run(*BY_VAR_FILE, "--changed-since", "HEAD~1")
+    assert "The code of iam in prod and network in staging is deleted." in done.stderr
+
+    monorepo.commit({"new/staging/db/terragrunt.hcl": UNIT})
+    assert "deleted" not in monorepo.run("--layout", "*/{env}/{stack}", "--changed-since", "HEAD~2").stderr
+
+
 def test_stack_file_gives_its_units(tmp_path):
     monorepo = Monorepo(tmp_path)
     stack = 'unit "db" {\n  source = "../units/db"\n  path = "data/db"\n}\n'

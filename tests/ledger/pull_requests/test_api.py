@@ -195,3 +195,18 @@ def test_text_from_records_stays_text(ci):
     assert not re.search(r"^\s*/|@\w", body, re.MULTILINE)
     assert not re.search(r"<img|<b>|<strong>b|<h1|href=\"https://evil", html)
     assert (html.count("</details>"), html.count("<td>")) == (1, 4)
+
+
+def test_a_deleted_stack_is_named_if_it_was_applied_and_is_not_retired(ledger, ci):
+    for stack in ("network", "retired"):
+        ci.record(stack=stack, environment="dev")
+    ledger.person("olga", "operator").make("/stacks/retire", {"stack": "retired", "reason": "Destroyed"})
+    removed = [{"stack": stack, "environment": "dev"} for stack in ("network", "retired", "module")]
+    listed = {"repository": REPOSITORY, "pull_request": 7, "commit": commit("head"), "removed": removed}
+    ledger.pipeline("prod", environment="prod").make("/expected-targets", listed)
+    assert ask(ci)["description"] == "No stack is affected"
+
+    ci.make("/expected-targets", listed)
+    response = ask(ci)
+    assert (response["state"], response["description"]) == ("success", "1 target: 1 deleted from the code")
+    assert "`network` in `dev` — Deleting its code destroys nothing." in response["body"]
