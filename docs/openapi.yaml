@@ -7883,6 +7883,12 @@ components:
           type: string
           format: date-time
           description: 'Without `commit`: of the code searched. The latest list stands.'
+        removed:
+          type: array
+          items:
+            $ref: '#/components/schemas/ExpectedTarget'
+          maxItems: 10000
+          description: 'With `pull_request`: those whose code it deletes.'
       required:
       - repository
     ExpectedTarget:
@@ -8619,6 +8625,23 @@ components:
               - is_cause
               - reason
               - url
+          rollouts:
+            type: array
+            items:
+              type: object
+              properties:
+                id:
+                  type: string
+                pull_request:
+                  oneOf:
+                  - type: integer
+                  - type: 'null'
+                url:
+                  type: string
+              required:
+              - id
+              - pull_request
+              - url
           linked:
             type: array
             items:
@@ -8725,6 +8748,7 @@ components:
         - memories
         - rolled_back_by
         - incidents
+        - rollouts
         - linked
         - attempts
         - attachments

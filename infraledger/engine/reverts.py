@@ -29,7 +29,7 @@ from infraledger.records.revert_messages import (
     reverted_pull_requests,
     reverted_subject,
 )
-from infraledger.records.runs import Phase, Status
+from infraledger.records.runs import Phase, Run, Status
 
 _RECENT_ENTRIES = 40  # of the target's applies. An older apply is found only by the commit or pull request named
 _ENTRIES_PER_NAME = 10
@@ -126,6 +126,23 @@ def find_reverted_apply(store: EntryStore, evidence: Evidence) -> RevertedApply 
             if changes := tuple(change for change, part in shipped.by_change() if test(reverts, part)):
                 return RevertedApply(earlier_run, changes)
     return None
+
+
+def changes_reverted_in(record: Run) -> set[int | str]:
+    """The pull requests, by number, and the commits that the run's code reverts, whether or not they were applied."""
+    commits, listed = (record.history.commits, record.history.pull_requests) if record.history else ((), ())
+    requests = {request.number: request for request in (*listed, *record.pull_requests)}
+    if not _Reverts.of(_Shipment(commits, [*requests.values()]), record.repository):
+        return set()
+    reverted: set[int | str] = set()
+    unlisted = requests.keys() - {number for commit in commits for number in commit.pull_requests}
+    for commit in (*(Commit("", pull_requests=(number,)) for number in sorted(unlisted, reverse=True)), *commits):
+        if reverted.isdisjoint([commit.id, *commit.pull_requests]):  # newest first, since a revert can be reverted
+            own = [requests[number] for number in commit.pull_requests if number in requests]
+            reverts = _Reverts.of(_Shipment([commit], own), record.repository)
+            named = (other for other in commits if any(same_commit(other.id, name) for name in reverts.commits))
+            reverted.update(reverts.pull_requests, *(other.pull_requests or [other.id] for other in named))
+    return reverted
 
 
 def _shipment(evidence: Evidence) -> _Shipment:

@@ -17,12 +17,15 @@ from infraledger.engine.carried_commits import CarriedCommit, listed_commits
 from infraledger.engine.cases import RunCase
 from infraledger.engine.evidence import Evidence
 from infraledger.engine.plan_matching import same_commit
+from infraledger.engine.reverts import changes_reverted_in
 from infraledger.records.decisions import GateDecision
 from infraledger.records.entries import Entry
 from infraledger.records.forges import ForgePullRequest
 from infraledger.records.history import Commit, PullRequest
 from infraledger.records.ids import content_id
+from infraledger.records.plans import Plan
 from infraledger.records.runs import PARTIAL_FLAGS, Phase, Run, Status, Trigger
+from infraledger.records.verdicts import Control
 from infraledger.reports.notes import Notes, declared_rollback
 
 # For a run that is in no rollout, and only shows that its target has some merged code: a clean drift check, say.
@@ -61,6 +64,9 @@ class RolloutRun(NamedTuple):
     applied_code_at: datetime | None
     changes_hash: str = ""  # shortened
     gate_inputs: str = ""  # a hash of what the gate would judge, apart from the target and the changes themselves
+    types_hash: str = ""  # of the resource types that it touches and destroys, which can call for a full review
+    refused_for: str = ""  # the controls, in a refusal by the gate
+    reverts: Sequence[str] = ()  # the rollouts that it undoes by a git revert
     # `Rollout` reads none of the rest.
     repository: str = ""
     number: int | None = None
@@ -69,7 +75,6 @@ class RolloutRun(NamedTuple):
     url: str = ""
     decisions: Sequence[str] = ()  # each is "TIME DECISION APPROVER"
     failed_policies: Sequence[str] = ()
-    reverts: Sequence[str] = ()  # the rollouts that it undoes by a git revert
 
 
 class PullRequestStatus(NamedTuple):
@@ -121,20 +126,20 @@ def rollout_runs_of(case: RunCase, notes: Notes = ()) -> list[RolloutRun]:
         is_partial=bool(evidence.flags & PARTIAL_FLAGS),
         was_allowed=run.gate.record.allowed if run.gate else None,
         applied_code_at=applied_code_at,
+        reverts=_reverted_rollouts(case, notes, is_applied=applied_code_at is not None),
     )
     if is_routine:
         return [row]
     row = row._replace(
         changes_hash=((record.plan and record.plan.changes_hash) or "")[-8:],
         gate_inputs="" if run.is_apply_that_ran else _gate_inputs(case),
+        types_hash="" if run.is_apply_that_ran else _types_hash(record.plan),
         decisions=[
             f"{review.at.isoformat()} {review.decision} {review.approver[:_MAX_TEXT_LENGTH]}"
             for review in case.decisions[-_MAX_LISTED:]
         ],
         failed_policies=sorted({(name or "a policy")[:_MAX_TEXT_LENGTH] for name in failed})[:_MAX_LISTED],
     )
-    if case.reverted and not declared_rollback(case.evidence, notes):
-        row = row._replace(reverts=[rollout_id(record.repository, change) for change in case.reverted.changes])
     # The forge gives an apply the pull request that its pipeline did not name, but its plan stays under the commit.
     was_planned_alone = not record.history and any(not plan.record.pull_requests for plan in plans_of_commit)
     return code.rows(row, evidence.carried.commits if evidence.carried else None, with_commit=was_planned_alone)
@@ -161,9 +166,20 @@ def refusals_of(entry: Entry[GateDecision]) -> list[RolloutRun]:
         is_partial=bool(record.flags & PARTIAL_FLAGS),
         was_allowed=False,
         applied_code_at=None,
-        gate_inputs=" ".join(sorted({str(finding.control) for finding in decision.findings if not finding.excepted})),
+        gate_inputs=_refusal_inputs(decision),
+        types_hash=_types_hash(record.plan),
+        refused_for=", ".join(sorted({finding.control for finding in decision.findings if not finding.excepted})),
     )
     return _Code(record, record.pull_requests, entry.received_at).rows(row, None)
+
+
+def _reverted_rollouts(case: RunCase, notes: Notes, *, is_applied: bool) -> list[str]:
+    record = case.evidence.merged_record
+    changes = changes_reverted_in(record) if is_applied else set()
+    changes.update(case.reverted.changes if case.reverted else ())
+    if not changes or declared_rollback(case.evidence, notes):
+        return []
+    return sorted(rollout_id(record.repository, change) for change in changes)
 
 
 def _applied_all_its_code(evidence: Evidence) -> bool:
@@ -180,11 +196,34 @@ def _gate_inputs(case: RunCase) -> str:
         [waiver.value for waiver in evidence.waivers],
         [(review.approver, review.decision, review.source) for review in case.decisions],
         plan and (bool(plan.hash), plan.changes is None, plan.cut, plan.known_counts and plan.known_counts.destroy),
-        [commit.id for commit in record.history.commits if commit.touches is not False] if record.history else None,
+        _touching_commits(record),
         (record.actor, sorted(evidence.flags & {*PARTIAL_FLAGS, "-replace"}), record.sources.uncommitted_code),
         evidence.cost and evidence.cost.value,
     )
-    return blake2b(ascii(inputs).encode(), digest_size=8).hexdigest()
+    return _short_hash(inputs)
+
+
+def _refusal_inputs(decision: GateDecision) -> str:
+    """A waiver may cover one failed policy and not another."""
+    findings = [
+        (finding.control, finding.control is Control.POLICY_FAILED and finding.message)
+        for finding in decision.findings
+        if not finding.excepted
+    ]
+    return _short_hash((findings, _touching_commits(decision.run)))
+
+
+def _touching_commits(record: Run) -> list[str] | None:
+    return [commit.id for commit in record.history.commits if commit.touches is not False] if record.history else None
+
+
+def _types_hash(plan: Plan | None) -> str:
+    changes = (change for change in (plan and plan.changes) or () if change.is_modifying and not change.is_output)
+    return _short_hash(sorted({(change.resource_type or "", change.destroys) for change in changes}))
+
+
+def _short_hash(value: object) -> str:
+    return blake2b(ascii(value).encode(), digest_size=8).hexdigest()
 
 
 class _Code:

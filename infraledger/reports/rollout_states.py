@@ -16,11 +16,12 @@ from infraledger.engine.plan_matching import same_commit
 from infraledger.records.field_types import StrEnum
 from infraledger.records.runs import Phase, Status
 from infraledger.records.verdicts import Control
+from infraledger.reports.pull_request_check import APPROVAL_CONTROLS
 from infraledger.reports.rollout_runs import GATE, NO_ROLLOUT, PullRequestStatus, RolloutRun
 
-_FIXED_BY_APPROVAL = controls_with(Remedy.ANOTHER_APPROVER, Remedy.PLAN_APPROVAL)
 # A pull request's plan is often not saved, although the plan that is applied will be.
 _BLOCKING = controls_with(Remedy.OTHER) - {Control.PLAN_UNSAVED}
+_NEVER_APPLIED = "reverted before it was applied"
 
 
 class TargetState(StrEnum):
@@ -102,7 +103,7 @@ def gate_state(assessment: Assessment, *, was_refused: bool = False) -> tuple[Ta
     What time or the pipeline will clear, such as a freeze or promotion, blocks only once the gate has refused.
     """
     controls = list(dict.fromkeys(finding.control for finding in assessment.findings if not finding.excepted))
-    for state, causes in ((TargetState.BLOCKED, _BLOCKING), (TargetState.AWAITING_APPROVAL, _FIXED_BY_APPROVAL)):
+    for state, causes in ((TargetState.BLOCKED, _BLOCKING), (TargetState.AWAITING_APPROVAL, APPROVAL_CONTROLS)):
         if found := [control for control in controls if control in causes]:
             return state, found
     return (TargetState.BLOCKED, controls) if was_refused and not assessment.allowed else (None, [])
@@ -165,11 +166,13 @@ class Rollout:
         note = ""
         if not applies and not (is_empty and self.merged_at) and (later := self._later_code(target, current, history)):
             if reverted_at and later.applied_code_at and later.applied_code_at >= reverted_at:
-                return TargetProgress(target, TargetState.ROLLED_BACK, later, runs, "reverted before it was applied")
+                return TargetProgress(target, TargetState.ROLLED_BACK, later, runs, _NEVER_APPLIED)
             applies, note = [later], "with a later change" if later.changes_something else "nothing was left to change"
-        if not applies:
-            return TargetProgress(target, TargetState.APPLIED, last, runs) if is_empty and self.merged_at else None
-        applied = next((run for run in reversed(applies) if run.changes_something), applies[0])
+        if not applies and not (is_empty and self.merged_at):
+            return None
+        applied = next((run for run in reversed(applies) if run.changes_something), applies[0] if applies else last)
+        if self.id in applied.reverts:
+            return TargetProgress(target, TargetState.ROLLED_BACK, applied, runs, _NEVER_APPLIED)
         if any(rollback.began_at >= applied.began_at for _, rollback in self.rollbacks_of(applies, history)):
             return TargetProgress(target, TargetState.ROLLED_BACK, applied, runs)
         return TargetProgress(target, TargetState.APPLIED, applied, runs, note)

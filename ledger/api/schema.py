@@ -223,6 +223,7 @@ _RESPONSES: dict[str, JsonObject] = {
                     object_with(id=TEXT, phase=TEXT, status=TEXT, began_at=TIME, reason=or_null(TEXT), url=TEXT)
                 ),
                 incidents=list_of(object_with(id=TEXT, title=TEXT, is_cause=BOOLEAN, reason=or_null(TEXT), url=TEXT)),
+                rollouts=list_of(object_with(id=TEXT, pull_request=or_null(INTEGER), url=TEXT)),
                 linked=list_of(object_with(id=TEXT, phase=TEXT, status=TEXT, url=TEXT)),
                 attempts=list_of(object_with(attempt=INTEGER, id=TEXT, status=TEXT, began_at=TIME, url=TEXT)),
                 attachments=list_of({"allOf": [schema_reference(Attachment), object_with(**_ENTRY)]}),

@@ -55,7 +55,9 @@ def _time_column(rows: QuerySet[M]) -> str:
 
 
 def is_after_cursor(rows: QuerySet[M], cursor: str) -> Q:
-    table, key, time = rows.model._meta.db_table, rows.model._meta.pk, _time_column(rows)
+    table, time, key = rows.model._meta.db_table, _time_column(rows), rows.model._meta.pk
+    if key.column is None:  # a composite key is paged by the column that follows the time
+        key = next(field for field in rows.model._meta.fields if field.name == str(rows.query.order_by[1]).lstrip("-"))
     match = re.fullmatch(r"([0-9]{1,18})-([0-9]{1,18}|[0-9a-f-]{36})", cursor)
     try:
         position = match and (EPOCH + int(match[1]) * _MICROSECOND, key.to_python(match[2]))

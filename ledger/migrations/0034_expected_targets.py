@@ -4,32 +4,41 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('ledger', '0033_long_runs_and_resolved_findings'),
+        ("ledger", "0033_long_runs_and_resolved_findings"),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='ExpectedRunRow',
+            name="ExpectedRunRow",
             fields=[
-                ('pk', models.CompositePrimaryKey('stack', 'environment', 'index', blank=True, editable=False, primary_key=True, serialize=False)),
-                ('stack', models.TextField()),
-                ('environment', models.TextField()),
-                ('index', models.BigIntegerField()),
-                ('at', models.DateTimeField()),
-                ('commit', models.TextField()),
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "stack", "environment", "index", blank=True, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                ("stack", models.TextField()),
+                ("environment", models.TextField()),
+                ("index", models.BigIntegerField()),
+                ("at", models.DateTimeField()),
+                ("commit", models.TextField()),
             ],
         ),
         migrations.CreateModel(
-            name='ExpectedTargetRow',
+            name="ExpectedTargetRow",
             fields=[
-                ('pk', models.CompositePrimaryKey('owner', 'stack', 'environment', blank=True, editable=False, primary_key=True, serialize=False)),
-                ('owner', models.UUIDField()),
-                ('stack', models.TextField()),
-                ('environment', models.TextField()),
-                ('repository', models.TextField()),
-                ('directory', models.TextField()),
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "owner", "stack", "environment", blank=True, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                ("owner", models.UUIDField()),
+                ("stack", models.TextField()),
+                ("environment", models.TextField()),
+                ("repository", models.TextField()),
+                ("directory", models.TextField()),
             ],
         ),
     ]

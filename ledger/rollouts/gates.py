@@ -9,23 +9,23 @@ from collections.abc import Hashable, Sequence
 from datetime import datetime
 
 from infraledger.controls.assessment import Assessment, assess_as_gate, prospective_run
-from infraledger.engine.index_keys import subject_key
+from infraledger.engine.index_keys import attachment_keys, plan_key, subject_key
 from infraledger.engine.merged_runs import load_runs
 from infraledger.engine.rulebook import latest_rules
 from infraledger.records import globs
-from infraledger.records.decisions import GateDecision
+from infraledger.records.decisions import GateDecision, PostedApproval
 from infraledger.records.entries import of_kind
 from infraledger.records.ids import content_id, plan_id
 from infraledger.records.rules import Rules
 from infraledger.reports.rollout_runs import GATE, RolloutRun
 from infraledger.reports.rollout_states import TargetProgress, TargetState
 from ledger.break_glass.models import BreakGlassRow
-from ledger.gate.queries import preview_gates
+from ledger.db.expressions import in_array
+from ledger.gate.models import PendingPlan
+from ledger.gate.queries import AFTER_EVERY_ENTRY, preview_gates
 from ledger.log.entries import entries_at
 from ledger.projections.entry_store import DatabaseEntryStore
 from ledger.waivers.models import WaiverRow
-
-_AFTER_EVERY_ENTRY = 2**62
 
 
 def with_gates(rollouts: Sequence[Sequence[TargetProgress]], now: datetime) -> list[list[TargetProgress]]:
@@ -33,7 +33,10 @@ def with_gates(rollouts: Sequence[Sequence[TargetProgress]], now: datetime) -> l
     pending = [progress for targets in rollouts for progress in targets if progress.is_before_gate]
     if not pending:
         return [list(targets) for targets in rollouts]
-    stack_globs = _stack_globs(now)
+    latest = latest_rules(DatabaseEntryStore())
+    rules = latest.record if latest else Rules()
+    stack_globs, by_type = _stack_globs(rules, now), _reviews_by_type(rules)
+    attached = _attached_to_refused_plans(pending)
     applied_in = defaultdict(list)  # which decides promotion
     for progress in (progress for targets in rollouts for progress in targets if progress.state is TargetState.APPLIED):
         applied_in[progress.runs[0].rollout, progress.target.stack].append(progress.target.environment)
@@ -41,7 +44,12 @@ def with_gates(rollouts: Sequence[Sequence[TargetProgress]], now: datetime) -> l
     judged_as = {}
     for progress in pending:
         rollout = progress.run.rollout
-        inputs = (_what_the_gate_reads(progress, stack_globs), *applied_in[rollout, progress.target.stack])
+        inputs = (
+            _what_the_gate_reads(progress, stack_globs),
+            by_type and progress.run.types_hash,
+            tuple(attached.get(run.first_index) for run in progress.runs),
+            *applied_in[rollout, progress.target.stack],
+        )
         judged_as[rollout, progress.target] = first_alike.setdefault(inputs, progress.run).id
     assessments = _assess_all(list(first_alike.values()), now)
 
@@ -64,7 +72,7 @@ def _assess_all(runs: Sequence[RolloutRun], now: datetime) -> dict[str, Assessme
         if record.plan_hash:
             plans[run_id] = plan_id(record.stack, record.environment, record.plan_hash)
         else:
-            apply = prospective_run(record, content_id("prospect", run_id), now, _AFTER_EVERY_ENTRY, sender)
+            apply = prospective_run(record, content_id("prospect", run_id), now, AFTER_EVERY_ENTRY, sender)
             assessments[run_id] = assess_as_gate(store, apply)
     previews = {preview.id: preview.assessment for preview in preview_gates(sorted(set(plans.values())), now)}
     return assessments | {run_id: previews[plan] for run_id, plan in plans.items() if plan in previews}
@@ -81,10 +89,36 @@ def _what_the_gate_reads(progress: TargetProgress, stack_globs: Sequence[str]) -
     return progress.run.rollout, progress.target.environment, matching, runs
 
 
-def _stack_globs(now: datetime) -> list[str]:
+def _attached_to_refused_plans(pending: Sequence[TargetProgress]) -> dict[int, Hashable]:
+    """By the refusal's index. Unlike a run's row, a refusal's does not change as its plan is approved or checked."""
+    indexes = [run.first_index for progress in pending for run in progress.runs if run.phase == GATE]
+    if not indexes:
+        return {}
+    plans = PendingPlan.objects.filter(in_array("index", indexes)).values_list("index", "plan")
+    store, keys = DatabaseEntryStore(), {index: next(attachment_keys([plan_key(str(plan))])) for index, plan in plans}
+    store.find(*keys.values())  # caches them in one query
+    return {
+        index: tuple(
+            (entry.record.approver, entry.record.decision, entry.envelope.sender)
+            if isinstance(entry.record, PostedApproval)
+            else entry.index
+            for entry in store.find(key)
+        )
+        for index, key in keys.items()
+    }
+
+
+def _reviews_by_type(rules: Rules) -> bool:
+    """Whether any resource type calls for a full review."""
+    tables = [table.requirements for table in rules.environments]
+    tables += [stacks.requirements for table in rules.environments for stacks in table.stacks]
+    reviews = (requirements.full_review for requirements in tables)
+    return any(review and (review.destroys or review.touches) for review in reviews)
+
+
+def _stack_globs(rules: Rules, now: datetime) -> list[str]:
     """Those by which the rules, a waiver or a break-glass treat some stacks differently."""
-    rules = latest_rules(DatabaseEntryStore())
-    in_rules = (stacks.glob for table in (rules.record if rules else Rules()).environments for stacks in table.stacks)
+    in_rules = (stacks.glob for table in rules.environments for stacks in table.stacks)
     waived = WaiverRow.objects.filter(kind=WaiverRow.Kind.GRANTED, expires_at__gt=now).values_list("stack", flat=True)
     in_use = BreakGlassRow.objects.filter(in_use_until__gt=now).values_list("stack", flat=True)
     return sorted({glob.lower() for glob in (*in_rules, *waived.union(in_use))} - {"*", ""})

@@ -25,6 +25,9 @@ class RolloutRunRow(models.Model):
     applied_code_at = models.DateTimeField(null=True)
     changes_hash = models.TextField()
     gate_inputs = models.TextField()
+    types_hash = models.TextField(db_default="")
+    refused_for = models.TextField(db_default="")
+    reverts = ArrayField(models.UUIDField(), db_default=[])
     repository = models.TextField()
     number = models.BigIntegerField(null=True)
     title = models.TextField()
@@ -32,12 +35,12 @@ class RolloutRunRow(models.Model):
     url = models.TextField()
     decisions = ArrayField(models.TextField())
     failed_policies = ArrayField(models.TextField())
-    reverts = ArrayField(models.UUIDField(), db_default=[])
 
     class Meta:
         db_table = "ledger_rolloutrun"
         indexes = [
             models.Index(fields=["rollout", "merged_at"], name="runs_of_rollout"),
+            models.Index(fields=["began_at", "first_index"], condition=models.Q(phase="gate"), name="refusals_by_time"),
             # A row is in at most one of these two.
             models.Index(
                 fields=["stack", "environment", "applied_code_at"],

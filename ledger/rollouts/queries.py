@@ -12,6 +12,7 @@ from django.db import connection
 from django.db.models import OuterRef, Subquery
 
 from infraledger.engine.index_keys import Target
+from infraledger.engine.plan_matching import same_commit
 from infraledger.records.runs import Phase
 from infraledger.reports.rollout_runs import NO_ROLLOUT, PullRequestStatus, RolloutRun
 from infraledger.reports.rollout_states import (
@@ -38,7 +39,8 @@ from ledger.stacks.targets import current_names
 # The fields of RolloutRun that states depend on.
 _COLUMNS = """
     rollout::text, owner::text, first_index, stack, environment, began_at, phase, status, commit, head_commit,
-    merged_at, changes_something, is_partial, was_allowed, applied_code_at, changes_hash, gate_inputs
+    merged_at, changes_something, is_partial, was_allowed, applied_code_at, changes_hash, gate_inputs,
+    types_hash, refused_for, reverts::text[]
 """
 _RUNS = f"SELECT {_COLUMNS} FROM ledger_rolloutrun WHERE rollout = ANY(%s::uuid[])"
 _STATUSES = """
@@ -217,17 +219,22 @@ def headings_of(reader: Principal, views: Collection[RolloutView]) -> dict[str, 
     chosen = {view.id: [run.id for run in (*view.runs[:-4:-1], view.runs[0])] for view in views}
     ids = {run_id for run_ids in chosen.values() for run_id in run_ids}
     rows = RolloutRunRow.objects.filter(in_array("owner", ids), in_array("rollout", chosen))
-    columns = ("repository", "number", "head_commit", "title", "author", "url")
+    columns: tuple[str, ...] = ("repository", "number", "head_commit", "title", "author", "url")
     own = {(str(rollout), str(run)): rest for rollout, run, *rest in rows.values_list("rollout", "owner", *columns)}
     runs = readable(RunRow.objects.filter(in_array("id", ids)), reader)
-    stated = {str(run): rest for run, *rest in runs.values_list("id", "actor", "intent", "ticket", "pull_requests")}
+    columns = ("actor", "intent", "ticket", "pull_requests", "commit")
+    stated = {str(run): rest for run, *rest in runs.values_list("id", *columns)}
     headings = {}
     for rollout, run_ids in chosen.items():
         if not (described := [own[rollout, run] for run in run_ids if (rollout, run) in own]):
             continue
         repository, number, commit, title, author, url = map(_first_stated, zip(*described, strict=True))
-        # A run that carries several pull requests has the intent and the ticket of only one of them.
-        alone = [stated[run][:3] for run in run_ids if run in stated and stated[run][3] in ([], [number])]
+        # A run that carries several changes has the intent and the ticket of the newest.
+        alone = [
+            fields
+            for *fields, numbers, at in (stated[run] for run in run_ids if run in stated)
+            if numbers in ([], [number]) and (number is not None or same_commit(at, commit))
+        ]
         actor, intent, ticket = map(_first_stated, zip(*alone or [["", "", ""]], strict=True))
         headings[rollout] = RolloutHeading(
             repository, number, commit, title or intent, author or actor, url, intent, ticket

@@ -107,7 +107,7 @@ def _run_events(runs: Sequence[RolloutRun]) -> Iterator[StoryEvent]:
         if run.phase == Phase.PLAN:
             groups[run.phase, run.status, run.commit, run.merged_at and run.environment].append(run)
         elif run.phase == GATE or run.was_allowed is not False or run.status != Status.BLOCKED:  # else told twice
-            groups[run.phase, run.status, run.environment, is_retry, run.phase == GATE and run.gate_inputs].append(run)
+            groups[run.phase, run.status, run.environment, is_retry, run.refused_for].append(run)
     for group in groups.values():
         first = group[0]
         if title := _TITLES.get((first.phase, first.status)):
@@ -118,7 +118,7 @@ def _run_events(runs: Sequence[RolloutRun]) -> Iterator[StoryEvent]:
 def _details(runs: Sequence[RolloutRun]) -> Iterator[str]:
     first = runs[0]
     if first.phase == GATE:
-        yield ", ".join(first.gate_inputs.split())
+        yield first.refused_for
         return
     yield first.commit and f"at {short_commit(first.commit)}"
     counts = {

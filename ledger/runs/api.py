@@ -21,6 +21,7 @@ from ledger.api.schema import QUERY, component, list_route_schema, post_route_sc
 from ledger.api.views import ApiView, absolute_url, body_record
 from ledger.incidents.memories import memories_of_run
 from ledger.incidents.queries import LinkedIncident, incidents_of_run
+from ledger.rollouts.queries import rollouts_of_run
 from ledger.runs.actions import add_note
 from ledger.runs.models import RunRow
 from ledger.runs.queries import RunDetails, attempts_of_run, rollbacks_of, run_details
@@ -60,6 +61,7 @@ class RunDetailView(ApiView):
             "url": run_url(request, run.id),
             "target_findings": [dump(finding) for finding in found.target_findings(timezone.now())],
             "remarks": found.remarks,
+            "rollouts": [_rollout_document(request, row.rollout, row.number) for row in rollouts_of_run(run.id)],
             "decisions": _decision_documents(found.assessment.case),
             "linked": [_linked_run_document(request, linked) for linked in found.linked],
             "attempts": [_attempt_document(request, attempt) for attempt in attempts_of_run(found)],
@@ -104,6 +106,10 @@ def _notes_and_incidents(request: Request, found: RunDetails) -> JsonObject:
         "rolled_back_by": [_rollback_document(request, row) for row in rollbacks_of(reader, run.id)],
         "incidents": [_incident_document(request, part) for part in incidents_of_run(reader, run.id)],
     }
+
+
+def _rollout_document(request: Request, rollout: object, number: int | None) -> JsonObject:
+    return {"id": str(rollout), "pull_request": number, "url": absolute_url(request, f"/rollouts/{rollout}")}
 
 
 def _rollback_document(request: Request, row: RunRow) -> JsonObject:

@@ -147,6 +147,15 @@ def test_an_apply_belongs_to_every_pull_request_and_direct_commit_that_it_carrie
     assert states == dict.fromkeys([None, "Change 7", "Change 8", "Quick fix"], "applied") | {"Change 9": "planned"}
 
 
+def test_a_carried_commit_does_not_take_the_ticket_of_a_later_one(team):
+    commits = [
+        {"id": commit("second"), "parents": [commit("first")], "subject": "OPS-2 Second"},
+        {"id": commit("first"), "subject": "First"},
+    ]
+    team.apply(pull_requests=[], commit=commit("second"), ref="main", history={"commits": commits})
+    assert {found["title"]: found["ticket"] for found in team.rollouts()} == {"OPS-2 Second": "OPS-2", "First": None}
+
+
 def test_newer_code_applies_an_earlier_merge_but_older_code_does_not(team):
     team.merge(6), team.merge(7), team.plan(7), team.merge(8)
     team.apply(6)
@@ -260,3 +269,42 @@ def test_pages_list_each_matching_rollout_once_by_its_newest_run(team):
     assert listed == [[(5, 1), (2, 1)], [(1, 1), (3, 2)]]
     assert team.reader.get("/rollouts", q="colour:red").status_code == 400
     assert team.reader.get("/rollouts", cursor="x").status_code == 400
+
+
+def test_only_the_stack_whose_resource_types_call_for_a_full_review_awaits_one(team, ledger):
+    ledger.rules('[environments.prod]\napprovals = 0\n[environments.prod.full_review]\ntouches = ["aws_iam_*"]\n')
+    for stack, address in (("app", "aws_instance.a"), ("iam", "aws_iam_role.a"), ("web", "aws_instance.b")):
+        team.plan(stack=stack, changes=[change(address)])
+    assert list(team.states().values()) == ["planned", "awaiting-approval", "planned"]
+
+
+def test_refusals_alone_are_listed_and_each_is_approved_apart(team, ledger):
+    ledger.rules("[environments.prod]\napprovals = 1\n")
+    team.plan(5), team.gate(6), team.merge()
+    for stack in ("app", "dns"):
+        team.gate(stack=stack, plan=plan(stack))
+    team.plan(8), team.gate(5)
+    team.reader.make("/approvals", {"stack": "dns", "environment": "prod", "plan_hash": plan("dns")["hash"]})
+    assert team.states() == {"app prod": "awaiting-approval", "dns prod": "waiting"}
+
+    listed, url = [], "/api/v1/rollouts?limit=1"
+    while url:
+        page = team.reader.client.get(url).json()
+        listed, url = listed + [found["pull_request"] for found in page["results"]], page["next"]
+    assert listed == [8, 7, 6, 5]
+    assert [found["pull_request"] for found in team.rollouts(q="stack:app")] == [7]
+    assert team.rollouts(q="actor:nobody") == team.rollouts(ledger.person("dev", "viewer", environment="dev")) == []
+
+
+def test_a_merge_that_is_reverted_before_any_apply_is_rolled_back_unless_the_revert_is_too(team):
+    team.merge(7), team.plan(7), team.plan(7, stack="dns"), team.merge(8)
+    revert = team.pull_request(8) | {"description": "Reverts acme/infra#7"}
+    team.plan(8, pull_requests=[revert], changes=[])
+    team.merge(9)
+    team.apply(9, stack="dns", pull_requests=[revert, team.pull_request(9) | {"description": "Reverts acme/infra#8"}])
+    assert team.states(7) == {"dns prod": "applied", "network prod": "rolled-back"}
+
+
+def test_a_run_names_its_rollout(team):
+    [named] = team.reader.get(f"/runs/{team.plan()['id']}").json()["rollouts"]
+    assert named == {field: team.rollout()[field] for field in ("id", "pull_request", "url")}
