@@ -25,6 +25,7 @@ from ledger.db.columns import hash64, storable
 from ledger.runs.models import ResourceAddress, RunResource, RunRow
 
 MAX_MATCHES = 200
+_BUSY_RUNS = 5000
 
 
 # All moves in each target where this address, or one that encloses it, was the source or destination of a move.
@@ -74,6 +75,7 @@ class AddressHistory:
     periods: Mapping[Target, list[AddressPeriod]]  # only for targets where it has moved
     displaced: Mapping[Target, str]  # the new address of a resource that had this address before
     is_plain: bool  # it never moved, and no run has named a module or resource that encloses it
+    is_busy_in_one_target: bool  # one target was asked for, and thousands of runs, of any, touched the address
 
 
 def address_history(reader: Principal, address: str, stack: str = "", environment: str = "") -> AddressHistory:
@@ -86,7 +88,8 @@ def address_history(reader: Principal, address: str, stack: str = "", environmen
         target: holder for target, period in here.items() if (holder := displaced_resource(period, moves[target]))
     }
     is_enclosed = ResourceAddress.objects.filter(id__in=list(map(hash64, enclosing_addresses(address)))).exists()
-    return AddressHistory(address, within, periods, former, is_plain=not moves and not is_enclosed)
+    is_busy = bool(stack and environment) and RunResource.objects.filter(resource=hash64(address))[_BUSY_RUNS:].exists()
+    return AddressHistory(address, within, periods, former, not moves and not is_enclosed, is_busy)
 
 
 def runs_within(reader: Principal, stack: str, environment: str) -> QuerySet[RunRow]:

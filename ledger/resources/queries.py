@@ -15,6 +15,7 @@ from infraledger.records.plans import Action, ChangeOutcome
 from infraledger.records.runs import Phase, Status
 from infraledger.reports.resource_changes import AddressPeriod, ResourceActivity, enclosing_addresses
 from ledger.db.columns import hash64
+from ledger.db.expressions import exists_per_row
 from ledger.resources.addresses import AddressHistory, runs_sql
 from ledger.runs.models import RunResource, RunRow
 
@@ -60,7 +61,7 @@ _DETAILS = """
 
 # Applies and other runs each have this limit, so that hourly checks do not crowd out last month's apply.
 MAX_RUNS = 500
-MAX_COUNTED = 2000
+MAX_COUNTED = 1000
 
 
 @dataclass(frozen=True)
@@ -72,8 +73,10 @@ class ResourceEvent:
 
 def runs_of_resource(history: AddressHistory) -> QuerySet[RunRow]:
     """Newest first."""
-    if history.is_plain:  # then PostgreSQL can stop once it has a page
-        activities = RunResource.objects.filter(resource=hash64(history.address))
+    activities = RunResource.objects.filter(resource=hash64(history.address))
+    if history.is_plain and history.is_busy_in_one_target:  # a join would read and sort all the target's runs
+        runs = history.within.filter(exists_per_row(activities.filter(run=OuterRef("first_index"))))
+    elif history.is_plain:  # then PostgreSQL can stop once it has a page
         runs = history.within.filter(first_index__in=activities.values("run"))
     else:
         runs = RunRow.objects.filter(first_index__in=RawSQL(*_activity_sql(history, history.within, _RUNS)))
