@@ -267,8 +267,10 @@ def _has_address(values: Sequence[str]) -> _Predicate:
     else:
         of_resources = RunResource.objects.filter(in_subquery("resource", resources))
         named = ResourceAddress.objects.filter(_any([_is_address(value) for value in values]), id=OuterRef("resource"))
-        # A run's words hold its addresses, so most runs are ruled out before their resources are read.
-        default = exists_per_row(of_run.filter(_any([_has_word(value) for value in values]), Exists(named)))
+        # A run's words hold its addresses and rule most runs out. An exact match then saves reading each address.
+        exact = RunResource.objects.filter(run=OuterRef("run"), resource__in=list(map(hash64, values)))
+        may_match = of_run.filter(_any([_has_word(value) for value in values]))
+        default = exists_per_row(may_match.filter(exists_per_row(exact) | Exists(named)))
     if not ids:
         return _Predicate(default)
     return _Predicate(default, in_subquery("first_index", of_resources.values("run")), lacks_statistics=True)
