@@ -20,8 +20,10 @@ from infraledger.records.parser import Parsed, R, check_list_limits, parse
 from ledger.accounts.errors import InvalidRequestError
 from ledger.accounts.permissions import Permission
 from ledger.projections.cursor import await_projections, require_projections
+from ledger.projections.upgrade_progress import upgrade_notice
 
-_READS_NO_PROJECTION = (Permission.PUBLIC, Permission.KNOWN, Permission.MONITOR)
+# Writes with these permissions, which are all that a pipeline makes, do not wait for the projections.
+_DECIDED_FROM_THE_LOG = (Permission.PUBLIC, Permission.KNOWN, Permission.RECORD, Permission.APPROVE)
 
 
 class _IgnoreAcceptHeader(DefaultContentNegotiation):
@@ -37,22 +39,24 @@ class _IgnoreAcceptHeader(DefaultContentNegotiation):
 class ApiView(APIView):
     permissions: ClassVar[Mapping[str, Permission]] = {}
     content_negotiation_class = _IgnoreAcceptHeader
+    _upgrade_notice: str | None = None
 
     @property
     def allowed_methods(self) -> list[str]:
         return list(self.permissions)
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
-        """Waits for the projections, except where a pipeline records: those routes decide from the log alone."""
         super().initial(request, *args, **kwargs)
-        is_read = request.method in ("GET", "HEAD")
-        needed = self.permissions["GET" if is_read else str(request.method)]
-        if needed in _READS_NO_PROJECTION or (needed is Permission.RECORD and not is_read):
-            return
-        if is_read:
-            require_projections()
-        else:
-            await_projections()  # an approval or a break-glass is not turned away because they are behind
+        if request.method in ("GET", "HEAD"):
+            if self.permissions["GET"] is Permission.READ:
+                self._upgrade_notice = upgrade_notice(require_projections())
+        elif self.permissions[str(request.method)] not in _DECIDED_FROM_THE_LOG:
+            await_projections()  # a break-glass is not turned away because they are behind
+
+    def finalize_response(self, request: Request, response: Response, *args: Any, **kwargs: Any) -> Response:
+        if self._upgrade_notice and isinstance(document := getattr(response, "data", None), dict):
+            document["warnings"] = [*document.get("warnings", ()), self._upgrade_notice]
+        return super().finalize_response(request, response, *args, **kwargs)
 
     def perform_authentication(self, request: Request) -> None:
         """Deferred to the permission check, so that a public route ignores a stale token and needs no database."""

@@ -31,6 +31,7 @@ from ledger.append import AppendContext, AppendedEntry, Draft, append_under_lock
 from ledger.break_glass.queries import break_glass_id, load_break_glasses, runs_covered_by
 from ledger.db.columns import storable
 from ledger.outbox.jobs import report_on_commit
+from ledger.projections.cursor import require_projections
 from ledger.projections.entry_store import DatabaseEntryStore
 from ledger.stacks.known_names import KnownNames
 from ledger.users.tokens import token_draft
@@ -157,6 +158,7 @@ def review_break_glass(by: Principal, identity: str, comment: str | None) -> App
             raise InvalidRequestError(_WHY_NO_REVIEW[stage])
         yield _step_draft(by, break_glass, BreakGlassStep(BreakGlassEvent.REVIEWED, comment))
 
+    require_projections()  # they show who used it
     return _append_step(by, identity, why_not_review, steps)
 
 
@@ -177,10 +179,11 @@ _WHY_NO_REVIEW = {
 
 def _append_step(by: Principal, identity: str, why_not: PermissionCheck, steps: _Steps) -> AppendedEntry:
     by.require(Permission.DECIDE)
+    identity = break_glass_id(by, identity)
 
     def decide(context: AppendContext) -> list[Draft]:
-        break_glass = load_break_glass(context.store, break_glass_id(by, identity))
-        assert break_glass  # it has a row
+        break_glass = load_break_glass(context.store, identity)
+        assert break_glass  # its id was found
         # Today's rules: somebody who is no longer an approver cannot authorize an old request.
         if error := why_not(by, break_glass, current_rulebook(context.store, break_glass)):
             raise ForbiddenError(error)

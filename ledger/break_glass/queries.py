@@ -19,7 +19,9 @@ from infraledger.engine.index_keys import AUTHORIZATIONS_KEY, RULES_KEY, steps_k
 from infraledger.engine.merged_runs import MergedRun, gate_keys
 from infraledger.engine.rulebook import rulebook_for_run
 from infraledger.records.entries import EntrySource, of_kind
+from infraledger.records.masking import UUID
 from infraledger.records.runs import Phase, Run, Status
+from ledger.accounts.errors import NotFoundError
 from ledger.accounts.principals import Principal
 from ledger.accounts.scope import get_by_id_prefix, matches_glob, readable
 from ledger.break_glass.models import BreakGlassRow
@@ -44,7 +46,14 @@ def break_glass_rows(reader: Principal, *, open_only: bool = True) -> QuerySet[B
 
 
 def break_glass_id(reader: Principal, identity: str) -> str:
-    return str(get_by_id_prefix(break_glass_rows(reader, open_only=False), "owner", identity, "break-glass").owner)
+    """A request's whole id is also looked up in the log, since an emergency cannot wait for the projections."""
+    try:
+        return str(get_by_id_prefix(break_glass_rows(reader, open_only=False), "owner", identity, "break-glass").owner)
+    except NotFoundError:
+        found = load_break_glass(DatabaseEntryStore(), identity) if UUID.fullmatch(identity) else None
+        if found and not found.run and reader.reaches(found.stack, found.environment):
+            return found.id
+        raise
 
 
 def load_break_glasses(ids: Sequence[object]) -> list[BreakGlassState]:

@@ -1,7 +1,6 @@
 """Rehashes the whole log, follows its keys, and compares the index, the projections and the values with it."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 
 from django.db import connection, transaction
@@ -40,8 +39,7 @@ class IntegrityCheckResult:
 
 def check_integrity(progress: ProgressCallback = no_progress) -> IntegrityCheckResult:
     """Raises LogCorruptError for the first bad entry. Reads one snapshot, so it does not block appends."""
-    with suppress(LogCorruptError):  # the check names the first bad entry, which may be an earlier one
-        await_projections()
+    await_projections()
     snapshot = _read_keyring()  # before the snapshot, so that the snapshot has every entry that was signed
     outermost = not connection.in_atomic_block
     with transaction.atomic():

@@ -7,7 +7,7 @@ from django.db import close_old_connections, connection
 
 from ledger.integrity.actions import record_upgrade
 from ledger.integrity.rebuild import RebuildSteps
-from ledger.log.errors import OUTAGE_ERRORS, record_outage
+from ledger.log.errors import OUTAGE_ERRORS, is_outage, record_outage
 from ledger.projections import cursor
 
 logger = logging.getLogger(__name__)
@@ -55,9 +55,9 @@ def _project_batch() -> int:
     """Returns the cursor."""
     try:
         return _project(skip_errors=False)
-    except OUTAGE_ERRORS:
-        raise
-    except Exception:
+    except Exception as error:
+        if is_outage(error):
+            raise
         return _project(skip_errors=True)
 
 

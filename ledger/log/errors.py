@@ -7,7 +7,7 @@ import mmap
 import time
 
 from django.db import InterfaceError, InternalError, OperationalError
-from psycopg.errors import DiskFull
+from psycopg.errors import DiskFull, ProgramLimitExceeded
 
 logger = logging.getLogger(__name__)
 OUTAGE_ERRORS = (OperationalError, InterfaceError, InternalError, OSError)
@@ -42,6 +42,11 @@ class LogCorruptError(Exception):
 
 
 full_disk = LastFailure()  # only a failed write reveals a full disk
+
+
+def is_outage(error: BaseException) -> bool:
+    """psycopg counts a value past one of PostgreSQL's limits among the operational errors, but no retry helps there."""
+    return isinstance(error, OUTAGE_ERRORS) and not isinstance(error.__cause__, ProgramLimitExceeded)
 
 
 def record_outage(error: Exception) -> None:

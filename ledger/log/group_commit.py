@@ -5,9 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Generic, TypeVar
 
-from psycopg.errors import ProgramLimitExceeded
-
-from ledger.log.errors import OUTAGE_ERRORS
+from ledger.log.errors import is_outage
 
 RequestT = TypeVar("RequestT")
 ResponseT = TypeVar("ResponseT")
@@ -49,7 +47,7 @@ class GroupCommit(Generic[RequestT, ResponseT]):
             responses = self._commit_group([request for request, _ in group])
         except BaseException as error:
             # An outage affects every request. Any other error may be caused by one of them, so each is retried alone.
-            is_shared = len(group) == 1 or _is_outage(error)
+            is_shared = len(group) == 1 or is_outage(error)
             for _, future in group:
                 future.set_exception(error if is_shared else _RetryAloneError())
         else:
@@ -58,8 +56,3 @@ class GroupCommit(Generic[RequestT, ResponseT]):
         finally:
             if has_turn:
                 self._turn.release()
-
-
-def _is_outage(error: BaseException) -> bool:
-    """psycopg counts a value that is past one of PostgreSQL's limits among the operational errors."""
-    return isinstance(error, OUTAGE_ERRORS) and not isinstance(error.__cause__, ProgramLimitExceeded)

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import NamedTuple, TypeGuard
 
-from django.db import DatabaseError, connection, transaction
+from django.db import connection, transaction
 from psycopg.errors import DiskFull, LockNotAvailable, ReadOnlySqlTransaction
 
 from infraledger.records.entries import KIND_OF
@@ -20,7 +20,7 @@ from ledger.accounts.errors import NotReadyError
 from ledger.db.columns import hash64
 from ledger.db.unreplicated import unreplicated_transaction
 from ledger.log.entries import StoredEntry, page_of_log
-from ledger.log.errors import OUTAGE_ERRORS, record_outage
+from ledger.log.errors import OUTAGE_ERRORS, is_outage, record_outage
 from ledger.projections import registry
 from ledger.projections.entry_cache import CachePool
 from ledger.projections.models import ProjectionState
@@ -104,9 +104,9 @@ def _project_what_can_be(batch: Sequence[StoredEntry], is_rebuilding: bool) -> N
             with transaction.atomic(), caches.borrow() as cached:
                 cached.advance(stored.index + 1)
                 update_projections(cached.store.read([stored]), cached.store, rewrite=is_rebuilding)
-        except OUTAGE_ERRORS:
-            raise
-        except Exception:
+        except Exception as error:
+            if is_outage(error):
+                raise
             logger.exception("Entry %d could not be projected, and is left out of lists and search.", stored.index)
 
 
@@ -135,20 +135,30 @@ def catch_up(seconds: float | None = None) -> bool:
     return projected >= wanted
 
 
-def await_projections() -> bool:
-    """For a request or a job that is about to read projections. False if they are still behind after a while."""
+def await_projections(seconds: float = WAIT_SECONDS) -> bool:
+    """For a request or a job that is about to read projections. False if they are still behind after that long.
+
+    An entry that is missing or cannot be projected leaves them behind too. That must not stop a token from being
+    revoked, or the alert about a damaged log from being sent.
+    """
     try:
-        return catch_up(WAIT_SECONDS)
-    except DatabaseError as error:  # a database that takes no writes still serves reads
-        if not isinstance(error.__cause__, (ReadOnlySqlTransaction, DiskFull)):
+        return catch_up(seconds)
+    except Exception as error:
+        if not is_outage(error):
+            logger.exception("The projections could not be brought up to date.")
+        elif isinstance(error.__cause__, (ReadOnlySqlTransaction, DiskFull)):  # such a database still serves reads
+            record_outage(error)
+        else:
             raise
-        record_outage(error)
         return False
 
 
-def require_projections() -> None:
-    if not await_projections():
+def require_projections() -> CursorPosition:
+    """Returns the position from before the wait."""
+    before = position()
+    if before.projected < before.size and not await_projections():
         raise NotReadyError("The ledger is catching up with its latest entries, and this could miss some. Try again.")
+    return before
 
 
 def position() -> CursorPosition:

@@ -31,8 +31,8 @@ from infraledger.reports.rollout_runs import rollout_id
 from ledger.accounts.principals import Principal
 from ledger.gate.queries import AFTER_EVERY_ENTRY, assess_plan_run, prefetch_for_plans
 from ledger.incidents.memories import memories_of_run
-from ledger.projections.cursor import require_projections
 from ledger.projections.entry_store import DatabaseEntryStore
+from ledger.projections.upgrade_progress import require_complete_projections
 from ledger.rollouts.models import RolloutRunRow
 
 _BATCH = 50  # targets whose entries are read together
@@ -64,7 +64,7 @@ class _StoreWithReviews(DatabaseEntryStore):
 
 def check_pull_request(reader: Principal, request: CommentRequest, now: datetime) -> PullRequestCheck:
     """Of every target, whatever the reader's scope: a status of only some could be a false success."""
-    require_projections()
+    require_complete_projections()
     applies = list(_last_applies(request).items())
     checks: dict[Target, TargetCheck] = {}
     for start in range(0, len(applies), _BATCH):

@@ -15,6 +15,7 @@ from ledger.log.checkpoint_signer import read_keyring, save_verified_checkpoint
 from ledger.log.durability import locked_head
 from ledger.log.errors import LogCorruptError
 from ledger.log.head import current_frontier
+from ledger.projections.cursor import lock_projections
 from ledger.projections.replay import ProgressCallback, no_progress
 from ledger.recovery import new_origin
 from ledger.recovery.credentials import replay_access_changes
@@ -47,7 +48,10 @@ def recover(
     """Without a new origin the ledger may still be behind afterwards, if the files held only some of what was lost."""
     Path(settings.INFRALEDGER_SCRATCH_DIR).mkdir(mode=0o700, parents=True, exist_ok=True)
     given = new_origin_request.signer if new_origin_request else None
-    with locked_head() as head, TemporaryFile(dir=settings.INFRALEDGER_SCRATCH_DIR) as scratch:
+    with (
+        locked_head(before_lock=lock_projections) as head,
+        TemporaryFile(dir=settings.INFRALEDGER_SCRATCH_DIR) as scratch,
+    ):
         keys = check_log_and_get_keys(progress)
         result = RecoveryResult(handover=new_origin.interrupted_handover(keys, read_keyring(), given))
         if not result.handover:

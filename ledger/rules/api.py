@@ -28,6 +28,7 @@ from ledger.api.schema import (
     response_schemas,
 )
 from ledger.api.views import ApiView, body_text, int_parameter
+from ledger.projections.cursor import require_projections
 from ledger.rules.actions import push_rules
 from ledger.rules.queries import RulesPreview, StoppedApply, preview_rules, rules_version
 from ledger.runs.api import run_url
@@ -79,7 +80,10 @@ class RulesPreviewView(ApiView):
     )
     def post(self, request: Request) -> Response:
         rules, reader = read_rules(body_text(request)), caller(request)
-        found = preview_rules(reader, rules, timezone.now()) if reader.may(Permission.READ) else None
+        found = None
+        if reader.may(Permission.READ):
+            require_projections()
+            found = preview_rules(reader, rules, timezone.now())
         return Response({**_environments(rules), "preview": found and _preview_document(request, found)})
 
 

@@ -35,7 +35,7 @@ from ledger.append import (
     append_under_lock,
 )
 from ledger.log.errors import OUTAGE_ERRORS
-from ledger.projections.cursor import catch_up
+from ledger.projections.cursor import await_projections
 from ledger.projections.entry_store import DatabaseEntryStore
 from ledger.runs.digest_keying import KeyedRuns, keyed_attachment, keyed_runs
 from ledger.runs.models import RunRow
@@ -88,7 +88,7 @@ def record_runs(by: Principal, runs: Sequence[Run], *, is_small: bool = False) -
 def await_memories() -> None:
     """A plan does not wait for the projections, so the rare request that adds something for it to recall does."""
     with suppress(*OUTAGE_ERRORS):
-        catch_up(_MEMORY_WAIT_SECONDS)
+        await_projections(_MEMORY_WAIT_SECONDS)
 
 
 def _result_of(store: DatabaseEntryStore, placed: AppendedEntry) -> RecordRunResult:

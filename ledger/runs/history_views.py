@@ -23,6 +23,7 @@ from ledger.db.paging import iterate_rows, keyset_page
 from ledger.db.timeouts import QueryTimeoutError, query_timeout
 from ledger.log.checkpoint_signer import LogDivergedError
 from ledger.log.clock import ClockSkewError
+from ledger.projections.upgrade_progress import require_complete_projections
 from ledger.runs.filter_links import HistoryFilters
 from ledger.runs.models import RunRow
 from ledger.runs.search import newest_first, search_runs
@@ -62,6 +63,7 @@ def history(request: HttpRequest) -> HttpResponse:
 @requires(Permission.READ)
 @require_safe
 def history_as_csv(request: HttpRequest) -> StreamingHttpResponse:
+    require_complete_projections()
     reader = current_principal(request)
     runs = search_runs(read_query(request.GET.get("q", ""), reader).query, reader)
     response = StreamingHttpResponse(history_download(runs), content_type="text/csv; charset=utf-8")

@@ -18,6 +18,7 @@ from ledger.accounts.errors import ForbiddenError, InvalidRequestError
 from ledger.accounts.permissions import Permission
 from ledger.accounts.principals import Principal
 from ledger.append import AppendContext, AppendedEntry, Draft, append_under_lock
+from ledger.projections.cursor import require_projections
 from ledger.projections.update import entry_rows
 from ledger.stacks.known_names import KnownNames
 from ledger.waivers.models import WaiverRow
@@ -31,6 +32,7 @@ def grant_waiver(by: Principal, grant: WaiverGrant, *, fill_resource: bool = Fal
     """
     by.require(Permission.DECIDE)
     by.require_scope(grant.stack or "*", grant.environment)
+    require_projections()  # with a failure missed, the waiver would not be narrowed to it
     failures, known = failures_matching(by, grant, timezone.now()), KnownNames(by)
     if not failures:
         known.require_target(grant.environment, grant.stack)

@@ -6,6 +6,7 @@ from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.utils.encoding import escape_uri_path
 
+from ledger.accounts.errors import NotReadyError
 from ledger.http_statuses import RETRY_SECONDS, http_status_for, log_if_unavailable
 from ledger.log.errors import OUTAGE_ERRORS, LogCorruptError, record_outage
 from ledger.web.posted_forms import page_above
@@ -29,6 +30,8 @@ def error_response(request: HttpRequest, error: Exception) -> HttpResponse | Non
     if isinstance(error, LogCorruptError):
         detail = f"{error} To see how far the damage goes, run “infraledger-server check” on the server."
         return _error_page(request, HTTPStatus.SERVICE_UNAVAILABLE, "The log is damaged", detail)
+    if isinstance(error, NotReadyError):
+        return _error_page(request, HTTPStatus.SERVICE_UNAVAILABLE, "The ledger is not ready", str(error))
     status = http_status_for(error)
     return _error_page(request, status, _TITLES[status], str(error)) if status else None
 

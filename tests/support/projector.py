@@ -2,7 +2,7 @@
 
 import pytest
 
-from ledger.projections.cursor import await_projections
+from ledger.projections.cursor import WAIT_SECONDS, catch_up
 
 _is_running = True
 
@@ -11,7 +11,7 @@ def project_after_each_request(respond):
     def middleware(request):
         response = respond(request)
         if _is_running and request.method not in ("GET", "HEAD") and response.status_code < 500:
-            await_projections()
+            catch_up(WAIT_SECONDS)  # raises, so that a fault in a projection fails the test
         return response
 
     return middleware

@@ -7,6 +7,8 @@ import pytest
 from django.utils import timezone
 from markdown_it import MarkdownIt
 
+from ledger.projections.models import ProjectionState
+from ledger.rollouts.models import RolloutRunRow
 from tests.support import records
 from tests.support.records import change, commit, failure
 
@@ -39,6 +41,16 @@ def expect(ci, *targets, head="head"):
 
 def review(by="bob", head="head"):
     return {"repository": REPOSITORY, "pull_request": 7, "commit": commit(head), "approver": by}
+
+
+def test_it_gives_no_status_while_an_upgrade_may_hide_a_failing_plan(ci):
+    ci.record(**planned("dns", policy_results=[failure()]))
+    RolloutRunRow.objects.all().delete()
+    ProjectionState.objects.update(is_upgrading=True)
+    ci.record(**planned())
+    request = {"repository": REPOSITORY, "pull_request": 7, "commit": commit("head")}
+    status, detail = ci.refusal("/pull-request-comments", request)
+    assert (status, detail.startswith("After an upgrade")) == (503, True)
 
 
 def test_it_is_pending_until_the_expected_targets_have_reported(ci):
