@@ -141,7 +141,10 @@ def changes_reverted_in(record: Run) -> set[int | str]:
             own = [requests[number] for number in commit.pull_requests if number in requests]
             reverts = _Reverts.of(_Shipment([commit], own), record.repository)
             named = (other for other in commits if any(same_commit(other.id, name) for name in reverts.commits))
-            reverted.update(reverts.pull_requests, *(other.pull_requests or [other.id] for other in named))
+            changes: set[int | str] = {*reverts.pull_requests}
+            for other in named:
+                changes.update([other.id], other.pull_requests)
+            reverted |= changes.difference(commit.pull_requests)  # a pull request may revert one of its own commits
     return reverted
 
 

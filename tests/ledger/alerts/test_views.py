@@ -27,9 +27,7 @@ def test_an_admin_sets_up_a_channel_tests_it_and_never_sees_its_address_again(ad
 def test_each_change_is_an_entry(admin, ops, receiver):
     path = f"{ALERTS}/channels/{ops.channel.id}"
     admin.submit(ALERTS, name="Prod", on="drift", query="env:prod", channel=ops.channel.id, gather="2m")
-    assert admin.open(ALERTS).rows("rules") == [
-        "Prod New drift is foundenv:prod opsgrouped for 120 seconds Revoke"
-    ]
+    assert admin.open(ALERTS).rows("rules") == ["Prod New drift is foundenv:prod opsgrouped for 120 seconds Revoke"]
     admin.submit(path, address=receiver.url)
     assert "whsec_" in admin.submit(f"{path}/secret").html
     assert "Unmute" in buttons(admin.submit(f"{path}/mute", muted="true"))

@@ -305,6 +305,16 @@ def test_a_merge_that_is_reverted_before_any_apply_is_rolled_back_unless_the_rev
     assert team.states(7) == {"dns prod": "applied", "network prod": "rolled-back"}
 
 
+def test_a_pull_request_that_reverts_one_of_its_own_commits_is_applied(team):
+    team.merge()
+    commits = [
+        {"id": commit("merge 7"), "parents": [commit("tried")], "reverts": [commit("tried")], "pull_requests": [7]},
+        {"id": commit("tried"), "pull_requests": [7]},
+    ]
+    team.apply(history={"commits": commits, "pull_requests": [team.pull_request(7)]})
+    assert team.state() == "applied"
+
+
 def test_a_run_names_its_rollout(team):
     [named] = team.reader.get(f"/runs/{team.plan()['id']}").json()["rollouts"]
     assert named == {field: team.rollout()[field] for field in ("id", "pull_request", "url")}
