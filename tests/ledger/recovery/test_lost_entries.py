@@ -1,6 +1,8 @@
 """Lost entries come back byte for byte, or not at all."""
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from infraledger.audit.verify.receipts import SavedCheckpoint
 from infraledger.protocol.checkpoints import Receipt
@@ -123,3 +125,14 @@ def test_a_redaction_that_was_lost_is_carried_out_again(disaster, ledger, ci, au
     assert b"hunter2" not in disaster.pages().read_bytes() + auditor.get("/runs").content
     assert ("hunter2" in str(auditor.run(ci.record(intent="hunter2"))), owed) == (False, [])
     assert [redaction["proposed_by"] for redaction in auditor.get("/redactions").json()["results"]] == ["uma"]
+
+
+def test_it_locks_the_projections_before_the_log_as_a_redaction_does(disaster, ci):
+    """In the other order, the two could deadlock."""
+    with disaster.losing():
+        ci.record()
+        bundle, tail = disaster.bundle(), disaster.pages()
+    with CaptureQueriesContext(connection) as queries:
+        assert recover([bundle, tail], ExternalCheckpoints()).restored
+    locks = [query["sql"] for query in queries if "lock_timeout" in query["sql"]]
+    assert "pg_advisory_xact_lock" in locks[0]
