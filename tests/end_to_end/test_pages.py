@@ -67,9 +67,12 @@ def test_first_admin_pastes_the_lines_of_the_empty_history_and_finds_the_runs(
     shutil.copy(MADE / "_project" / "main.tf", tmp_path)
     paste([f"'{tool}' init", *browser.locator(".snippet pre").all_inner_texts()], tmp_path)
 
-    browser.reload()
+    with browser.expect_navigation():
+        browser.get_by_role("link", name="Show the history").click()
     phases = [" ".join(cell.split()) for cell in browser.locator("td.phase").all_inner_texts()]
     assert phases == ["succeeded apply", "succeeded apply", "succeeded plan"]
+    browser.locator("a.open").first.click()
+    browser.get_by_role("heading", name="What to do next").wait_for()
     assert f"{private_server.url}/" in referers
     assert [referer for referer in referers if "/setup/" in referer] == []
     assert console_errors == []
