@@ -13,6 +13,7 @@ import infraledger_server.celery  # noqa: F401  (appending may queue tasks)
 from bench import synthetic_history, workload
 from bench.servers import BenchServer, Database
 from bench.workload import ERA
+from infraledger.cli.gc_tuning import tune_gc
 from infraledger.engine.merged_runs import correct_clock
 from infraledger.engine.rules_file import read_rules
 from infraledger.records.decisions import Resolution
@@ -33,6 +34,7 @@ from ledger.integrity.models import IntegrityCheck
 from ledger.log.clock import override_time
 from ledger.log.head import current_frontier
 from ledger.outbox.models import OutboxJob
+from ledger.projections import cursor
 from ledger.projections import registry as projected
 from ledger.rules.actions import push_rules
 from ledger.runs.actions import record_runs
@@ -45,6 +47,7 @@ _RUNS_PER_APPEND = 10  # runs. Any more would span an hour, and the first of the
 _BETWEEN_INCIDENTS = 250  # runs
 _PROD = "[environments.prod]\n"
 _WITH_VALUES = timedelta(days=365)  # older ones would soon have expired
+_CACHE_BYTES = 160 << 20  # enough for every target's last runs
 _RESOLVED = 0.9  # of the findings
 
 
@@ -54,6 +57,8 @@ def write(runs: int, end: datetime, between: timedelta) -> None:
         admin = principal_for_user(create_user(SERVER, "historian", "admin", None))
         pipeline = principal_for_token(create_token(admin, "history").token)
         push_rules(admin, read_rules(workload.RULES.replace(_PROD, f"{_PROD}record_values = true\n")))
+    cursor.caches.max_bytes = _CACHE_BYTES
+    tune_gc()
     extra = between - workload.BETWEEN_RUNS
     documents = zip(workload.history(runs, end), range(runs, 0, -1), strict=True)
     records = (correct_clock(load(Run, document), -extra * left) for document, left in documents)
@@ -61,13 +66,16 @@ def write(runs: int, end: datetime, between: timedelta) -> None:
         together = list(islice(records, _RUNS_PER_APPEND))
         now = together[-1].finished_at
         assert now
-        with override_time(now):
+        with override_time(now), cursor.deferring_projection():
             record_runs(pipeline, together)
             if end - now < _WITH_VALUES:
                 _send_values(pipeline, together)
-            if done % _BETWEEN_INCIDENTS == 2 * _RUNS_PER_APPEND:
+        if done % _BETWEEN_INCIDENTS == 2 * _RUNS_PER_APPEND:
+            cursor.catch_up()
+            with override_time(now):
                 _have_an_incident(admin, together)
                 _resolve_findings(admin, now - between * _BETWEEN_INCIDENTS, now)
+    cursor.catch_up()
 
 
 def _send_values(by: Principal, runs: Sequence[Run]) -> None:
