@@ -18,7 +18,7 @@ from infraledger.protocol.envelopes import Envelope
 from infraledger.records.entries import Entry, EntrySource, SenderContext
 from infraledger.records.fields import Record
 from infraledger.records.pull_request_comments import CommentRequest
-from infraledger.records.runs import Phase, Run, Status
+from infraledger.records.runs import PARTIAL_FLAGS, Phase, Run, Status
 from infraledger.reports.pull_request_check import (
     PullRequestCheck,
     Readiness,
@@ -106,7 +106,9 @@ def _check_targets(
     """
     store, window = _StoreWithReviews(request, now), Window(limit=LOOK_BACK_LIMIT)
     entries = store.find(*(commit_key(Phase.PLAN, target, request.commit) for target in targets), window=window)
-    plans = {Target.of(run.record): run for run in load_runs(store, entries) if _is_plan_of(run.record, request)}
+    own = [run for run in load_runs(store, entries) if _is_plan_of(run.record, request)]
+    # Each target's last plan counts. One of only some resources replaces no whole one, which is what the merge applies.
+    plans = {Target.of(run.record): run for run in sorted(own, key=lambda run: not run.record.flags & PARTIAL_FLAGS)}
     applies = {run.id: run for run in store.runs(last.id for last in targets.values() if last)}
     prefetch_for_plans(store, [run.effective_entry for run in plans.values()])
     for target, last in targets.items():

@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from ledger.projections.models import ProjectionState
 from ledger.rollouts.models import RolloutRunRow
 from tests.support import records
-from tests.support.records import change, commit, failure
+from tests.support.records import change, commit, failure, sha
 
 REPOSITORY = "github.com/acme/infra"
 RULES = "[environments.prod]\napprovals = 1\n[environments.dev]\napprovals = 0\n"
@@ -80,6 +80,16 @@ def test_a_new_push_waits_for_the_stacks_of_the_earlier_ones_unless_its_own_are_
 
     expect(ci, ("network", "dev"), head="second")
     assert ask(ci, "second")["state"] == "success"
+
+
+def test_a_later_plan_of_some_resources_does_not_hide_the_whole_plan_s_failure(ci):
+    def replan(name, **fields):
+        ci.record(**planned(key=name, plan={"hash": sha(name), "changes": [change(f"a.{name}")]}, **fields))
+        return ask(ci)["state"]
+
+    assert replan("whole", policy_results=[failure()]) == "failure"
+    assert replan("part", tool={"name": "opentofu", "arguments": ["plan", "-target=a.part"]}) == "failure"
+    assert replan("again", policy_results=[{"engine": "conftest", "outcome": "pass"}]) == "success"
 
 
 def test_runs_of_another_pull_request_or_repository_do_not_count(ci):
