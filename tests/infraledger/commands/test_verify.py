@@ -12,7 +12,7 @@ from tests.support.bundles import Key, SignedHistory, relisted, root_of, zipped
 from tests.support.memory_ledger import at
 from tests.support.samples import ROOT
 
-STORED = ROOT / "tests/fixtures/bundles/format-1"
+STORED = sorted((ROOT / "tests/fixtures/bundles").iterdir())
 KEY = str(Key().verifier)
 
 
@@ -184,9 +184,10 @@ def test_a_bundle_that_the_browser_unpacked_verifies_under_the_zips_name(log, co
     assert command("verify", "q1.zip", "--key", KEY).returncode == 1
 
 
-def test_a_stored_bundle_verifies_for_ever(command):
-    flags = ["--key", STORED / "key", "--checkpoint", STORED / "kept", "--log-only", "--json"]
-    answer = json.loads(command("verify", STORED / "bundle.zip", *flags).stdout)
+@pytest.mark.parametrize("stored", STORED, ids=lambda path: path.name)
+def test_a_stored_bundle_verifies_for_ever(command, stored):
+    flags = ["--key", stored / "key", "--checkpoint", stored / "kept", "--log-only", "--json"]
+    answer = json.loads(command("verify", stored / "bundle.zip", *flags).stdout)
     assert answer["failures"] == [], (
         "If the reports were meant to change, raise infraledger.controls.assessment.CONTROLS_VERSION."
     )
