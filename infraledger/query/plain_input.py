@@ -1,7 +1,7 @@
-"""Rewrites a query as people type it into the grammar: bare names, `OR`, `NOT`, and times with spaces.
+"""Rewrites a query as people type it into the grammar: bare names, `OR`, `NOT`, times with spaces, and periods.
 
-The result depends on which names the ledger knows. So whatever is stored or signed holds the result, which
-`parse_query` reads the same way at any later time.
+The result depends on the date, and on which names the ledger knows. So whatever is stored or signed holds the
+result, which `parse_query` reads the same way at any later time.
 """
 
 from __future__ import annotations
@@ -9,7 +9,9 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from datetime import date
 
+from infraledger.query.calendar_periods import CALENDAR_PERIODS, period_days
 from infraledger.query.grammar import MAX_VALUES, QueryError, QueryTerm, format_term, split_query
 from infraledger.query.query_keys import FREE_TEXT, PERIOD_KEYS, TARGET_KEYS
 from infraledger.records.errors import quoted
@@ -22,7 +24,8 @@ _MAX_TIME_WORDS = 8
 _QUOTED_OR_BRACKETED = re.compile(r'"(?:\\.|[^"\\])*"?|(?<!\S)\(([^()]*)\)(?!\S)')
 
 
-def rewrite_plain_input(text: str, lookup: NameLookup) -> list[QueryTerm]:
+def rewrite_plain_input(text: str, lookup: NameLookup, today: date | None = None) -> list[QueryTerm]:
+    """Without `today`, words such as `last week` stay text."""
     typed = list(split_query(without_brackets(text)))
     if sum(len(term.values) for term in typed) > 2 * MAX_VALUES:  # operators are not values
         raise QueryError(f"A query holds at most {MAX_VALUES} values. A glob such as stack:net* stands for many.")
@@ -30,7 +33,8 @@ def rewrite_plain_input(text: str, lookup: NameLookup) -> list[QueryTerm]:
     words = {value.lower() for term in terms if _is_bare(term) for value in term.values}
     names = lookup(words) if words else {}
     named = [_as_name(term, names) for term in terms]
-    return _join_targets(_apply_or(named), from_words=[term for term in named if term not in terms])
+    dated = list(_apply_periods(named, today)) if today else named
+    return _join_targets(_apply_or(dated), from_words=[term for term in named if term not in terms])
 
 
 def has_local_time(terms: Iterable[QueryTerm]) -> bool:
@@ -72,6 +76,41 @@ def _longest_time(term: QueryTerm, following: Sequence[QueryTerm]) -> tuple[Quer
         if looks_like_time(text):
             longest = replace(term, values=(*term.values[:-1], text)), count
     return longest
+
+
+def _apply_periods(terms: Sequence[QueryTerm], today: date) -> Iterator[QueryTerm]:
+    position = 0
+    while position < len(terms):
+        term = terms[position]
+        words = [_word(following).lower() for following in terms[position + 1 : position + 4]]
+        if term.key in PERIOD_KEYS and len(term.values) == 1:  # since:last week
+            typed = term.values[0].lower().split()
+            bounds, length = _period_bounds([*typed, *words], today)
+            if term.key in bounds and length > 1 and length >= len(typed):
+                term, position = replace(term, values=(bounds[term.key],)), position + length - len(typed)
+            yield term
+        elif (key := _word(term).lower()) in PERIOD_KEYS:  # since last week
+            bounds, length = _period_bounds(words, today)
+            yield QueryTerm(key, (bounds[key],)) if key in bounds else term
+            position += length if key in bounds else 0
+        else:
+            bounds, length = _period_bounds([_word(term).lower(), *words], today)
+            yield from [QueryTerm(key, (value,)) for key, value in bounds.items()] or [term]
+            position += max(length - 1, 0)
+        position += 1
+
+
+def _period_bounds(words: Sequence[str], today: date) -> tuple[dict[str, str], int]:
+    """The `since` and `until` of the period that the first words name, and how many words that takes."""
+    first, name, age = "".join(words[:1]), "-".join(words[:2]), " ".join(words[:3])
+    if first in ("today", "yesterday"):
+        return {"since": first, "until": first}, 1
+    if name in CALENDAR_PERIODS:
+        since, until = period_days(name, today)
+        return {"since": since.isoformat(), "until": until.isoformat()}, 2
+    if first in ("last", "past") and len(age.split()) == 3 and looks_like_time(age):
+        return {"since": age}, 3
+    return {}, 0
 
 
 def _apply_not(terms: Iterable[QueryTerm]) -> Iterator[QueryTerm]:

@@ -17,11 +17,13 @@ _MONTH_NAMES = (
 _MONTHS = {name[:length]: number for number, name in enumerate(_MONTH_NAMES, 1) for length in (None, 3)} | {"sept": 9}
 _MONTH = "|".join(_MONTHS)
 _DAYS_FROM_TODAY = {"yesterday": -1, "today": 0, "tomorrow": 1}
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 
 _NOW = ("now", "just now")
 _DISTANCE = rf"(?P<before>in |last |past )?(?P<duration>{DURATION_PATTERN})(?P<ago>ago)?"
 _DAY = (
     rf"(?P<relative_day>{'|'.join(_DAYS_FROM_TODAY)})|(?P<iso_day>\d{{4}}[-/]\d\d?[-/]\d\d?)"
+    rf"|(?P<weekday>{'|'.join(_WEEKDAYS)})"
     rf"|(?P<named_day>\d\d? (?:{_MONTH})|(?:{_MONTH}) \d\d?(?![\d:]))(?:,? (?P<year>\d{{4}}))?"
 )
 _CLOCK = (
@@ -52,7 +54,7 @@ def parse_typed_time(
     """`now`, `2 hours ago`, `yesterday 15:30`, `03:10`, `2 Mar 2026, 03:10 CET`, RFC 3339 or epoch seconds.
 
     A time that names no zone is in `zone`, and is refused if that is None. A date alone is at `time_of_day`.
-    `2h`, `03:10` and `2 Mar` are in the past or, with `ahead`, in the future.
+    `2h`, `03:10`, `monday` and `2 Mar` are in the past or, with `ahead`, in the future.
     """
     text = _normalize(typed)
     try:
@@ -160,6 +162,10 @@ def _day(parts: re.Match[str], clock: time | None, now: datetime, ahead: bool) -
     today = now.date()
     if parts["relative_day"]:
         return today + timedelta(days=_DAYS_FROM_TODAY[parts["relative_day"].lower()])
+    if parts["weekday"]:
+        days = (_WEEKDAYS.index(parts["weekday"].lower()) - today.weekday()) % 7
+        is_to_come = days > 0 or (clock or time()) > now.time()
+        return today + timedelta(days=days + 7 * (ahead - is_to_come))
     if parts["iso_day"]:
         return date(*map(int, re.split("[-/]", parts["iso_day"])))
     if parts["named_day"]:

@@ -174,7 +174,7 @@ def _parse_zone(typed: str) -> ZoneInfo:
 
 def _warnings(by: Principal, request: ExportRequest, parameters: ExportParameters) -> Iterator[str]:
     terms = parse_query(parameters.query, timezone.now()).terms
-    read = read_query(request.query, by)
+    read = read_query(request.query, by, zone=ZoneInfo(parameters.zone))
     if read.is_rewritten:
         yield f"The query was read as {read.text}"
     yield from read.warnings

@@ -8,12 +8,13 @@ from django import forms
 from django.utils import timezone
 
 from infraledger.audit.scope import resolve_parameters
+from infraledger.query.calendar_periods import period_days
 from infraledger.query.grammar import QueryError, split_query
 from infraledger.records.errors import RecordError
 from infraledger.records.exports import DEFAULT_SAMPLE_SIZE, MAX_SAMPLE_SIZE, ExportRequest
 from infraledger.records.json_documents import JsonObject
 from ledger.accounts.principals import Principal
-from ledger.runs.pickers import PERIODS, add_target_pickers, period_days, split_picked, with_picked
+from ledger.runs.pickers import PERIODS, add_target_pickers, split_picked, with_picked
 from ledger.runs.typed_queries import read_query
 from ledger.stacks.known_names import KnownNames
 from ledger.web.forms import RecordForm, name_field
@@ -77,7 +78,7 @@ def _fields_of_search(search: str, known: KnownNames) -> dict[str, object]:
     """Moves a search's period, environment and stack into their own fields, where they can be seen and changed."""
     zone = timezone.get_current_timezone()
     try:
-        parameters = resolve_parameters(read_query(search, known.reader).text, timezone.now(), zone)
+        parameters = resolve_parameters(read_query(search, known.reader, zone=zone).text, timezone.now(), zone)
         since, until = parameters.since, parameters.until and parameters.until - timedelta(microseconds=1)
         days = {name: time.astimezone(zone).date() for name, time in (("since", since), ("until", until)) if time}
     except (QueryError, RecordError, OverflowError):

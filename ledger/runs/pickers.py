@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from datetime import date, timedelta
 from typing import Any
 
 from django import forms
@@ -20,7 +19,6 @@ PERIODS = {
     "this-year": "This year",
     "last-year": "Last year",
 }
-_MONTHS_IN = {"month": 1, "quarter": 3, "year": 12}
 
 
 def add_target_pickers(form: forms.BaseForm, known: KnownNames) -> None:
@@ -54,19 +52,3 @@ def _without_moved_addresses(term: QueryTerm) -> QueryTerm:
     """Reading the query adds them again, and they would outlive an edit of the address that they belong to."""
     typed = tuple(value for value in term.values if term.key != "resource" or not split_address_in_stack(value))
     return replace(term, values=typed or term.values)
-
-
-def period_days(name: str, today: date) -> tuple[date, date]:
-    """The first and the last day of one of PERIODS. One that has not ended stops at today."""
-    which, unit = name.split("-")
-    if unit == "days":
-        return today - timedelta(days=int(which) - 1), today
-    start = _period_start(today, _MONTHS_IN[unit])
-    if which == "this":
-        return start, today
-    last = start - timedelta(days=1)
-    return _period_start(last, _MONTHS_IN[unit]), last
-
-
-def _period_start(day: date, months: int) -> date:
-    return day.replace(month=day.month - (day.month - 1) % months, day=1)

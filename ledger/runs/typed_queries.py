@@ -84,10 +84,12 @@ class TypedQuery:
 
 def read_query(typed: str, reader: Principal, now: datetime | None = None, zone: tzinfo | None = None) -> TypedQuery:
     """Raises QueryError. Times are in the page's zone unless `zone` is given, and the API's is UTC."""
-    plain = rewrite_plain_input(typed, lambda words: _keys_of_names(words, reader, _NAME_KEYS))
+    now, zone = now or timezone.now(), zone or timezone.get_current_timezone()
+    today = now.astimezone(zone).date()
+    plain = rewrite_plain_input(typed, lambda words: _keys_of_names(words, reader, _NAME_KEYS), today)
     room = min(_MAX_MOVED_ADDRESSES, MAX_VALUES - sum(len(term.values) for term in plain))
     terms, omits_moves = with_moved_addresses(plain, reader, max(room, 0))
-    query = parse_query(format_query(terms), now or timezone.now(), zone or timezone.get_current_timezone())
+    query = parse_query(format_query(terms), now, zone)
     return TypedQuery(typed.strip(), tuple(terms), query, reader, (_TOO_MANY_MOVES,) if omits_moves else ())
 
 

@@ -1,13 +1,18 @@
+from datetime import date
+
 import pytest
 
 from infraledger.query.grammar import QueryError, format_query
 from infraledger.query.plain_input import rewrite_plain_input
 
 NAMES = {"prod": "env", "staging": "env", "network": "stack", "alice": "person"}
+SATURDAY = date(2027, 1, 2)
 
 
 def read(text):
-    return format_query(rewrite_plain_input(text, lambda words: {word: NAMES[word] for word in NAMES.keys() & words}))
+    return format_query(
+        rewrite_plain_input(text, lambda words: {word: NAMES[word] for word in NAMES.keys() & words}, SATURDAY)
+    )
 
 
 @pytest.mark.parametrize(
@@ -29,6 +34,14 @@ def read(text):
         ("since:20 Dec 2026, 12:00 -03:00", 'since:"20 Dec 2026 12:00 -03:00"'),
         ("since:7d 404 timeout", "since:7d 404 timeout"),
         ("since:2026-12-20 nat", "since:2026-12-20 nat"),
+        ("alice Last week", "person:alice since:2026-12-21 until:2026-12-27"),
+        ("this week prod", "since:2026-12-28 until:2027-01-02 env:prod"),
+        ("yesterday subnet", "since:yesterday until:yesterday subnet"),
+        ("last 7 days", 'since:"last 7 days"'),
+        ('since:"last week" until:this month nat', "since:2026-12-21 until:2027-01-02 nat"),
+        ("since last quarter", "since:2026-10-01"),
+        ("since:last 7 days since:today 14:00", 'since:"last 7 days" since:"today 14:00"'),
+        ('"last week" last subnet this since', '"last week" last subnet this since'),
     ],
 )
 def test_plain_input_is_rewritten_once(typed, meant):

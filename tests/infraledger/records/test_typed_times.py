@@ -82,3 +82,14 @@ def test_with_no_zone_to_assume_a_clock_time_must_name_one():
     assert format_time(parse_typed_time("yesterday 15:30 UTC", NOW, None).at) == "2026-11-01T15:30:00Z"
     with pytest.raises(InvalidValueError, match="has no time zone"):
         parse_typed_time("yesterday 15:30", NOW, None)
+
+
+@pytest.mark.parametrize(
+    ("typed", "past", "future"),
+    [("Friday 12:00", "10-30", "11-06"), ("monday 9am", "11-02", "11-09"), ("monday 12:00", "10-26", "11-02")],
+)
+def test_a_weekday_is_the_latest_or_in_an_expiry_the_next(typed, past, future):
+    assert [f"{parse_typed_time(typed, NOW, BERLIN, ahead=ahead).at:%m-%d}" for ahead in (False, True)] == [
+        past,
+        future,
+    ]

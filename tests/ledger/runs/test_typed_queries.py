@@ -1,6 +1,8 @@
 """Plain input means the same on every page and route that takes a query."""
 
 import csv
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -96,3 +98,11 @@ def test_a_list_of_something_else_takes_names_and_says_which_keys_it_does_not(le
     counts = [len(viewer.open(path, q=words).rows()) for words in ("prod", "env:prod OR env:preprod", "cach")]
     assert counts == [1, 2, 1]
     assert "This list takes words, and the keys env" in viewer.open(path, q="status:failed").text
+
+
+def test_a_period_in_words_is_of_the_calendar_in_the_readers_zone():
+    sunday_night = datetime(2027, 1, 3, 23, 30, tzinfo=UTC)
+    assert [read_query("alice last week", SERVER, sunday_night, ZoneInfo(zone)).text for zone in ("UTC", "CET")] == [
+        "person:alice since:2026-12-21 until:2026-12-27",
+        "person:alice since:2026-12-28 until:2027-01-03",
+    ]
