@@ -13,7 +13,7 @@ from infraledger.records.plans import Change
 from infraledger.records.quantities import format_short_duration, pluralize
 from infraledger.records.runs import Status
 from infraledger.records.values import ValueChange, by_address
-from infraledger.records.verdicts import Finding
+from infraledger.records.verdicts import Control, Finding
 from infraledger.reports.incidents import IncidentReport, InvolvedOutsideChange, InvolvedRun, RunRole, TimelineEvent
 from infraledger.reports.markdown import code, code_block, link, text
 from infraledger.reports.value_diffs import diff_lines
@@ -78,7 +78,7 @@ class PostMortem:
             "Authors": text(", ".join(assessment.evidence.authors)),
             "Run by": text(row.actor),
             "Commit": code(row.commit),
-            "Approved by": text(", ".join(row.approvers)) or "nobody on record",
+            "Approved by": _approved_by(run),
             "Verdict": row.verdict or "none",
         }
         on_target = [finding for at, finding in assessment.target_findings if at <= row.began_at]
@@ -201,3 +201,10 @@ def _diff(assessment: Assessment, values: Sequence[ValueChange]) -> Iterator[str
 def _blockquote(words: str | None, indent: str = "") -> Iterator[str]:
     for line in (words or "").splitlines():
         yield from (f"{indent}> {text(part)}".rstrip() for part in textwrap.wrap(line, _WIDTH) or [""])
+
+
+def _approved_by(run: InvolvedRun) -> str:
+    names = text(", ".join(run.row.approvers))
+    if names and Control.PLAN_MISMATCH in run.row.findings:
+        return f"{names}, but it cannot be shown to be the plan that they approved"
+    return names or "nobody on record"

@@ -196,7 +196,10 @@ class MailTransport(_AppriseTransport):
 
     def destination(self, address: str) -> str:
         if not re.search(r"[?&]to=[^&]", address):  # Apprise would guess
-            raise InvalidRequestError(f"Say whom to write to, with to=. {self.address_help}")
+            raise InvalidRequestError(
+                "Give your mail server, and say whom to write to with to=, as in "
+                "mailtos://USER:PASSWORD@HOST?to=ops@example.com."
+            )
         return super().destination(address)
 
     def send(self, address: str, secret: str, message: AlertMessage) -> None:

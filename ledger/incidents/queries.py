@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 
 from infraledger.controls.assessment import assess
 from infraledger.records.quantities import format_short_duration
-from infraledger.records.runs import Phase
+from infraledger.records.runs import Phase, Status
 from infraledger.reports.history import HistoryRow
 from infraledger.reports.incidents import (
     Incident,
@@ -34,6 +34,7 @@ from ledger.values.diffs import RunDiffs
 from ledger.values.queries import values_of_first_resources, values_of_resources
 
 _RESOURCES_WITH_VALUES = 5
+_MAX_LATER_APPLIES = 5
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,15 @@ def post_mortem_markdown(reader: Principal, report: IncidentReport, zone: tzinfo
 def causes_with_diffs(reader: Principal, report: IncidentReport) -> list[tuple[InvolvedRun, RunDiffs]]:
     found = values_of_first_resources(reader, [UUID(cause.row.id) for cause in report.causes], _RESOURCES_WITH_VALUES)
     return [(cause, RunDiffs(found[UUID(cause.row.id)])) for cause in report.causes]
+
+
+def applies_after_cause(reader: Principal, report: IncidentReport) -> list[RunRow]:
+    """The next successful applies on the target of the latest cause. Its rollback is usually one of them."""
+    if not report.causes:
+        return []
+    cause = report.causes[-1].row
+    applies = _visible_runs(reader).filter(phase=Phase.APPLY, status=Status.SUCCEEDED, began_at__gt=cause.began_at)
+    return list(applies.filter(stack=cause.stack, environment=cause.environment)[:_MAX_LATER_APPLIES])
 
 
 def _visible_runs(reader: Principal) -> QuerySet[RunRow]:

@@ -34,6 +34,7 @@ from ledger.incidents.forms import (
 )
 from ledger.incidents.models import IncidentRow
 from ledger.incidents.queries import (
+    applies_after_cause,
     causes_with_diffs,
     find_suspect,
     incident_report,
@@ -136,6 +137,7 @@ def show_or_update_incident(request: HttpRequest, id: str) -> HttpResponse:
     context = {
         "report": report,
         "causes": causes_with_diffs(reader, report),
+        "later_applies": applies_after_cause(reader, report),
         "incident": report.incident,
         "durations": [(name, format_short_duration(duration)) for name, duration in report.durations],
         "investigation": _investigation_query_string(report),

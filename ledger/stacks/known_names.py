@@ -73,6 +73,14 @@ class KnownNames:
             "If it is new, record a plan for it first."
         )
 
+    def why_not_a_list(self, column: str, patterns: str) -> str | None:
+        """For names with only spaces between them, which would be taken for one name."""
+        for glob in globs.split_list(patterns):
+            words = [word for word in glob.split() if word.lower() != "and"]
+            if len(words) > 1 and not self.matching(column, [glob]) and self.matching(column, words):
+                return f"Put commas between names, as in {','.join(words)}."
+        return None
+
     def require_target(self, environment: str, stack: str | None) -> None:
         """For a waiver or a break-glass, which takes one name or glob of each. Raises if it could cover nothing."""
         for column, name in {"environment": environment, "stack": stack or "*"}.items():

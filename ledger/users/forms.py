@@ -5,6 +5,7 @@ from typing import Any
 
 from django import forms
 from django.contrib.auth.forms import AuthenticationForm
+from django.http import QueryDict
 from django.utils import timezone
 
 from ledger.accounts.errors import InvalidRequestError
@@ -12,6 +13,7 @@ from ledger.accounts.models import Role, User
 from ledger.accounts.principals import Principal
 from ledger.accounts.tokens import parse_expiry
 from ledger.single_sign_on.actions import link_identity
+from ledger.stacks.known_names import KnownNames
 from ledger.users.actions import change_aliases, set_active, set_password, set_role
 from ledger.users.queries import Aliases
 
@@ -91,6 +93,16 @@ class TokenForm(forms.Form):
     )
     stack = forms.CharField(label="Stacks", initial="*", help_text="Names or globs, such as network,dns or team-a/*.")
     expires = forms.CharField(required=False, help_text="Such as 90d or 2030-01-31. Leave it empty for never.")
+
+    def __init__(self, known: KnownNames, data: QueryDict | None = None) -> None:
+        super().__init__(data)
+        self.known = known
+
+    def clean(self) -> dict[str, Any]:
+        for column in ("environment", "stack"):
+            if why := self.known.why_not_a_list(column, self.cleaned_data.get(column, "")):
+                self.add_error(column, why)
+        return self.cleaned_data
 
     def clean_expires(self) -> datetime | None:
         try:

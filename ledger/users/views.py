@@ -25,6 +25,7 @@ from ledger.accounts.models import Role, SignInIdentity, Token, User
 from ledger.accounts.permissions import Permission, requires
 from ledger.accounts.rate_limits import MAX_ATTEMPTS_PER_CLIENT, AttemptLimit, throttled_attempt
 from ledger.single_sign_on.actions import unlink_identity
+from ledger.stacks.known_names import KnownNames
 from ledger.users.actions import create_user, set_password
 from ledger.users.forms import (
     USER_FORMS,
@@ -189,11 +190,11 @@ def revoke_any_token(request: HttpRequest, id: UUID) -> HttpResponse:
 
 def _tokens_page(request: HttpRequest, template: str, tokens: QuerySet[Token], owner: User | None) -> HttpResponse:
     """A new secret is shown in the response to the POST: after a redirect, it would be in the session."""
-    form, created = TokenForm(post_data(request)), None
+    form, created = TokenForm(KnownNames(current_principal(request)), post_data(request)), None
     if form.is_valid():
         with errors_shown_in(form):
             created = create_token(current_principal(request), user=owner, **form.cleaned_data)
-            form = TokenForm()
+            form = TokenForm(form.known)
     tokens = tokens.select_related("user").annotate(has_expired=Q(expires_at__isnull=False, expires_at__lte=Now()))
     live_first = tokens.order_by(F("revoked_at").desc(nulls_first=True), "has_expired", "-created_at", "id")
     return render_page(request, template, {"form": form, "made": created, "tokens": live_first}, form_status(form))

@@ -380,3 +380,10 @@ def test_an_approval_on_the_forge_ends_the_wait(ledger, ci, bob, trust, where):
     assert stacks(bob) == ["network"]
     hook.deliver((deployment_review if where == "deployment" else review)(head, timezone.now().isoformat(), by=CAROL))
     assert stacks(bob) == []
+
+
+def test_a_finding_is_explained_in_words(ledger, ci, bob):
+    ledger.rules('[environments.staging]\n[environments.prod]\napprovals = 1\npromote_from = "staging"\n')
+    ci.record(environment="staging", commit=commit("older"))
+    propose(ci)
+    assert "promotion-skipped It had not first been applied in the earlier" in bob.open("/approvals").text

@@ -5,6 +5,7 @@ import pytest
 from ledger.integrity.check import check_integrity
 from tests.support.audit_logs import RULES, aws_call
 from tests.support.pages import path_of
+from tests.support.records import change, plan, pull_request
 from tests.support.senders import Hook
 
 BEGAN = "2026-03-02T11:00:00Z"
@@ -147,3 +148,28 @@ def test_a_suspect_is_marked_in_the_incident_that_was_investigated_or_in_a_new_o
     shown = admin.submit(run, incident="new", title="Pods pending", text="Too small")
     assert "Too small" in shown.part("causes")
     assert "From the cause to the start 1 min" in shown.part("times")
+
+
+def test_the_rollback_is_chosen_from_the_applies_after_the_cause(ci, olga, incident, admin):
+    apply_at(ci, "09:00", intent="Earlier")
+    event(olga, incident, "cause-marked", run=apply_at(ci, "10:00"), text="It was")
+    apply_at(ci, "11:10", stack="dns", intent="Elsewhere")
+    assert "No later apply" in admin.open(incident).text
+    rollback = apply_at(ci, "11:20", intent="Put it back")
+    shown = admin.open(incident)
+    assert shown.links("Earlier") == shown.links("Elsewhere") == []
+    [link] = shown.links("Put it back")
+    assert f'value="{rollback}"' in admin.open(incident + link.partition("#")[0]).html
+
+
+@pytest.mark.parametrize("applied", ["a.reviewed", "a.other"])
+def test_an_approver_is_not_named_for_a_plan_that_they_did_not_see(ledger, ci, olga, incident, viewer, applied):
+    ledger.rules("[environments.prod]\napprovals = 1\n")
+    reviewed = plan("a.reviewed", change("a.reviewed"))
+    ci.record(phase="plan", plan=reviewed, **pull_request())
+    olga.make("/approvals", {"plan_hash": reviewed["hash"], "stack": "network", "environment": "prod"})
+    run = ci.record(plan=plan(applied, change(applied)), **pull_request())["id"]
+    event(olga, incident, "cause-marked", run=run, text="It was")
+    for text in (viewer.open(incident).text, viewer.open("/investigate").text, section(olga, incident, "Cause")):
+        assert "olga" in text.partition("Approved by")[2][:10]
+        assert ("but it cannot be shown to be the plan that they approved" in text) == (applied == "a.other")

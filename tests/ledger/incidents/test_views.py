@@ -28,7 +28,7 @@ def test_an_operator_takes_an_incident_from_its_opening_to_its_export(ci, admin,
         "q": ["env:prod"],
     }
     assert admin.open(shown.links("Investigate")[-1]).status == 200
-    assert admin.open(shown.links("Export Markdown")[0]).html.startswith("# Checkout is down\n")
+    assert admin.open(shown.links("Post-mortem (Markdown)")[0]).html.startswith("# Checkout is down\n")
     assert "It caused the incident Checkout is down" in admin.open_run(run).part("aftermath")
     assert "lasted 1 h Shrink the subnet" in admin.open("/incidents").rows()[0]
     assert "No incident is open" in admin.open("/incidents", state="open").text

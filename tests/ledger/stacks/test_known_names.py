@@ -66,3 +66,11 @@ def test_a_waiver_that_matches_nothing_yet_is_granted_with_a_warning(ledger, olg
     )
     ledger.rules("[environments.pprod]")
     assert "environment “pprod”" in olga.make("/waivers", WAIVER | {"environment": "pprod"})["warnings"][0]
+
+
+def test_names_with_spaces_between_them_make_no_token(ci, viewer):
+    ci.record(stack="network edge")
+    shown = viewer.submit("/settings/tokens", name="laptop", environment="prod and staging", stack="*")
+    assert fault_beside(shown, "environment") == "Put commas between names, as in prod,staging."
+    (row,) = viewer.submit("/settings/tokens", name="laptop", environment="prod", stack="network edge").rows("tokens")
+    assert "It matches 1 stack in prod: network edge." in row

@@ -181,3 +181,9 @@ def test_each_page_makes_as_many_queries_for_many_rows_as_for_few(past, viewer):
     for number in (1, 2, 3):
         grow(number)
     assert [queries(path) for path in paths] == few
+
+
+def test_a_stacks_page_offers_a_rename_to_those_who_may(ci, admin, viewer):
+    ci.record(stack="shops/fr")
+    assert admin.open("/stacks/shops/fr").links("Rename") == ["/promotion/rename?stack=shops%2Ffr"]
+    assert viewer.open("/stacks/shops/fr").links("Rename") == []
