@@ -1,6 +1,6 @@
 """Parses an investigation's parameters: a moment, a window and a query."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta, tzinfo
 
 from infraledger.query.grammar import Query, QueryError
@@ -15,6 +15,7 @@ DEFAULT_WINDOW = timedelta(hours=24)
 MAX_WINDOW = timedelta(days=366)
 
 _END_OF_DAY = timedelta(days=1, seconds=-1)
+_PERIOD_IN_QUERY = "A time in the query does not move the window. Change when it broke, or how far to look back."
 
 
 class ParameterError(InvalidRequestError):
@@ -72,7 +73,10 @@ def parse_parameters(
         parameter = "window"
         duration = _parse_window(window.strip())
         parameter = "q"
-        return InvestigationParameters(parsed_time, duration, read_query(query, reader, now, zone), now)
+        read = read_query(query, reader, now, zone)
+        if read.query.periods:
+            read = replace(read, limits=(*read.limits, _PERIOD_IN_QUERY))
+        return InvestigationParameters(parsed_time, duration, read, now)
     except (InvalidValueError, QueryError) as error:
         raise ParameterError(parameter, str(error)) from None
 

@@ -106,3 +106,8 @@ def test_a_period_in_words_is_of_the_calendar_in_the_readers_zone():
         "person:alice since:2026-12-21 until:2026-12-27",
         "person:alice since:2026-12-28 until:2027-01-03",
     ]
+
+
+def test_investigate_says_that_a_period_does_not_move_its_window(viewer):
+    assert "does not move the window" in viewer.open("/investigate", q="alice last week").text
+    assert "does not move the window" not in viewer.open("/investigate", q="alice").text
