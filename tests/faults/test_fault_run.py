@@ -7,7 +7,7 @@ import signal
 import statistics
 import time
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 import psutil
@@ -54,13 +54,15 @@ def kill_a_server(site):
 def kill_the_projector(site):
     """It is a thread of the first server's Celery worker. Readers project until that is restarted."""
 
-    def workers():
-        return [
-            child for child in psutil.Process(site.servers[0].process.pid).children() if "worker" in child.cmdline()
-        ]
+    def kill():
+        for child in psutil.Process(site.servers[0].process.pid).children():
+            with suppress(psutil.NoSuchProcess):  # as is one that was killed a moment ago
+                if "worker" in child.cmdline():
+                    child.kill()
+                    return True
+        return False
 
-    wait_until(workers, "the Celery worker is running")
-    workers()[0].kill()
+    wait_until(kill, "the Celery worker is running")
 
 
 def kill_a_rebuild(site):
