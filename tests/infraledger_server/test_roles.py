@@ -74,7 +74,7 @@ def test_the_service_says_which_migrations_are_pending_and_the_owner_keeps_its_g
     with own.connect(own.owner) as database:
         database.execute("DROP TABLE django_session; DELETE FROM django_migrations WHERE app = 'sessions'")
     line = complaint(service.cli("serve", "--port", "0"))
-    assert "owed 1 migration, from sessions.0001_initial on" in line
+    assert "lacks 1 migration, from sessions.0001_initial on" in line
     assert line.endswith(f"infraledger-server migrate --grant {own.service}")
     assert "Applied 1 migration." in owner.cli("migrate").stdout
     with own.connect(own.service) as database:

@@ -317,6 +317,7 @@ def test_a_stack_is_retired_or_renamed_and_a_typo_is_refused(ledger, bob):
     assert "Did you mean “old-cache”?" in bob("stack", "retire", "old-cahce", "--reason", "Gone").stderr
     assert bob("stack", "retire", "old-cache", "--reason", "Gone").returncode == 0
     assert bob("stack", "rename", "old-queue", "queue", "--env", "prod", "--reason", "Shorter").returncode == 0
+    assert bob("log").returncode == 0  # a reader waits for the projections
     retired = f"SELECT stack, renamed_to FROM {TargetRow._meta.db_table} WHERE retired_at IS NOT NULL"
     with ledger.server.connection() as database:
         ended = database.execute(retired).fetchall()
