@@ -41,6 +41,9 @@ HELPERS = r"""() => {
   window.rowsAt = async (url) => {
     const [address, id] = url.split("#");
     const page = await load(address);
+    if (new URL(address).pathname === "/approvals") {  // each decision is a card
+      return page.querySelectorAll("main .card.group").length;
+    }
     const within = page.getElementById(id) ?? page.querySelector("main");
     const lists = [...within.querySelectorAll("tbody, ul.items, ul.unchecked")];
     const list = lists.filter((found) => !found.closest("td")).at(-1);
