@@ -53,9 +53,8 @@ def repair(entries: Sequence[Entry[Record]]) -> bool:
 
 
 def count_rows_outside_the_log() -> int:
-    with connection.cursor() as cursor:
-        cursor.execute(f"SELECT count(*) {_OUTSIDE_THE_LOG}")
-        return int(cursor.fetchone()[0])
+    [(count,)] = fetch(f"SELECT count(*) {_OUTSIDE_THE_LOG}")
+    return int(count)
 
 
 def delete_rows_outside_the_log() -> None:

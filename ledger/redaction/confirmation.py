@@ -24,8 +24,8 @@ from ledger.exports.storage import discard_stored_exports
 from ledger.log.head import current_frontier
 from ledger.log.masks import Mask
 from ledger.log.models import LogEntry, RedactionRequest
-from ledger.projections import entry_index, registry
-from ledger.projections.cursor import lock_projections, project_batch
+from ledger.projections import entry_index
+from ledger.projections.cursor import can_project, lock_projections, project_batch
 from ledger.projections.models import ProjectionState
 from ledger.projections.update import subjects_that_read
 from ledger.redaction import cleanup
@@ -147,7 +147,7 @@ class _Confirmation:
 def _project_everything() -> int:
     """Takes the projections' lock, and returns their cursor."""
     state, size = lock_projections(), current_frontier().size
-    if state is None or state.is_upgrading or state.version != registry.VERSION:
+    if not can_project(state) or state.is_upgrading:
         raise NotReadyError("Nothing was redacted: the ledger is catching up after an upgrade. Confirm it afterwards.")
     while state.size < size:
         project_batch(state)
